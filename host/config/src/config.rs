@@ -1,0 +1,207 @@
+//! Owns [`Config`]: which files make it up, its keys and values, and the record of which keys were read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::ops::Bound;
+use std::path::{self, Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fs, io};
+
+use crate::deprecated::current_name;
+use crate::error::{Error, Origin};
+use crate::layers::Layers;
+use crate::substitution::Expander;
+use crate::{hadoop_xml, heddle_toml, spelling};
+
+/// In rising order of precedence. [`TOML_FILE`] comes after them all.
+const XML_FILES: [&str; 5] =
+    ["core-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", "capacity-scheduler.xml"];
+const TOML_FILE: &str = "heddle.toml";
+
+/// A key's value, and where it was set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// With its variables replaced, but not trimmed: a single space is a meaningful ACL.
+    pub value: String,
+    /// `None` for a value that the program set.
+    pub origin: Option<Origin>,
+}
+
+/// Dotted keys and their values. The default is empty, and has no folder.
+///
+/// A deprecated key is stored under its current name, and every method that takes a key accepts either.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    dir: Option<PathBuf>,
+    files: Vec<PathBuf>,
+    /// Values before substitution, so that a later `set` reaches those that refer to its key.
+    written: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, Entry>,
+    used_as_variables: BTreeSet<String>,
+    /// Those from reading the files, then those from the latest substitution.
+    warnings: Vec<Error>,
+    file_warning_count: usize,
+    reads: Arc<Mutex<Reads>>,
+}
+
+#[derive(Debug, Default)]
+struct Reads {
+    /// By a typed read, whether or not the key was set.
+    asked: BTreeSet<String>,
+    marked: BTreeSet<String>,
+}
+
+impl Config {
+    /// Reads a config folder. A missing folder is an error, as is any malformed file; a missing file is not.
+    pub fn load(dir: &Path) -> Result<Config, Error> {
+        let dir = absolute(dir)?;
+        fs::read_dir(&dir).map_err(|cause| Error::in_file(&dir, format!("cannot read the config folder: {cause}")))?;
+        let mut layers = Layers::default();
+        for path in XML_FILES.map(|name| dir.join(name)) {
+            if is_present(&path, &mut layers) {
+                hadoop_xml::read(&path, &dir, &mut layers)?;
+            }
+        }
+        let path = dir.join(TOML_FILE);
+        if is_present(&path, &mut layers) {
+            heddle_toml::read(&path, &mut layers)?;
+        }
+        Ok(Config::from_layers(Some(dir), layers))
+    }
+
+    /// Reads one Hadoop XML file, which must exist. The folder that holds it serves as the config folder.
+    pub fn load_file(path: &Path) -> Result<Config, Error> {
+        let path = absolute(path)?;
+        let dir = path.parent().unwrap_or(&path);
+        let mut layers = Layers::default();
+        hadoop_xml::read(&path, dir, &mut layers)?;
+        Ok(Config::from_layers(Some(dir.to_owned()), layers))
+    }
+
+    /// A config with no folder. Variables are replaced, `${env.X}` too, so pass only pairs that an operator wrote.
+    pub fn from_pairs<K: Into<String>, V: Into<String>>(pairs: impl IntoIterator<Item = (K, V)>) -> Config {
+        let mut config = Config::default();
+        for (key, value) in pairs {
+            config.write(&key.into(), value.into());
+        }
+        config.substitute();
+        config
+    }
+
+    fn from_layers(dir: Option<PathBuf>, Layers { entries, files, warnings, .. }: Layers) -> Config {
+        let file_warning_count = warnings.len();
+        let mut config = Config { dir, files, written: entries, warnings, file_warning_count, ..Config::default() };
+        config.substitute();
+        config
+    }
+
+    /// The config folder, as an absolute path with its symbolic links left in.
+    pub fn dir(&self) -> Option<&Path> {
+        self.dir.as_deref()
+    }
+
+    /// Every file that was read, includes too, in order.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// What was accepted, but is unlikely to do what its writer meant.
+    pub fn warnings(&self) -> &[Error] {
+        &self.warnings
+    }
+
+    /// Sets a key, even a final one. Values that use it as a variable follow, at the cost of a pass over all keys.
+    pub fn set(&mut self, key: &str, value: &str) {
+        self.write(key, value.to_owned());
+        self.substitute();
+    }
+
+    /// As [`Config::set`], but only if the key is unset or empty.
+    pub fn set_default(&mut self, key: &str, value: &str) {
+        if self.entry(key).is_none_or(|entry| entry.value.is_empty()) {
+            self.set(key, value);
+        }
+    }
+
+    /// Every entry, sorted by key. Marks nothing as read.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        self.entries.iter().map(|(key, entry)| (key.as_str(), entry))
+    }
+
+    /// The entries whose keys start with `prefix`, sorted and with their full keys. Marks nothing as read.
+    pub fn with_prefix<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Entry)> {
+        let onward = self.entries.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        onward.map(|(key, entry)| (key.as_str(), entry)).take_while(move |(key, _)| key.starts_with(prefix))
+    }
+
+    /// An error about `key`, with the file and line that set it.
+    pub fn error(&self, key: &str, cause: impl Display) -> Error {
+        Error::new(self.entry(key).and_then(|entry| entry.origin.clone()), Some(key), cause)
+    }
+
+    /// The value, not trimmed, or `None` if it is unset or empty. Marks the key as read, for every clone.
+    pub fn raw(&self, key: &str) -> Option<&str> {
+        self.reads().asked.insert(current_name(key).to_owned());
+        self.entry(key).map(|entry| entry.value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    /// Keeps `key` out of [`Config::unread`], for every clone.
+    pub fn mark_read(&self, key: &str) {
+        self.reads().marked.insert(current_name(key).to_owned());
+    }
+
+    /// The entries that were never read, nor used as a variable by another key, sorted by key.
+    pub fn unread(&self) -> Vec<(&str, &Entry)> {
+        let reads = self.reads();
+        let used = [&reads.asked, &reads.marked, &self.used_as_variables];
+        self.entries().filter(|(key, _)| !used.iter().any(|keys| keys.contains(*key))).collect()
+    }
+
+    /// A key that some typed read has asked for, set or not, and that `key` likely misspells.
+    pub fn suggestion(&self, key: &str) -> Option<String> {
+        let asked = &self.reads().asked;
+        if asked.contains(current_name(key)) {
+            return None;
+        }
+        spelling::closest(key, asked.iter().map(String::as_str)).map(str::to_owned)
+    }
+
+    fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries.get(current_name(key))
+    }
+
+    fn reads(&self) -> MutexGuard<'_, Reads> {
+        self.reads.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&mut self, key: &str, value: String) {
+        self.written.insert(current_name(key.trim()).to_owned(), Entry { value, origin: None });
+    }
+
+    /// Derives `entries` from `written`.
+    fn substitute(&mut self) {
+        self.warnings.truncate(self.file_warning_count);
+        self.entries.clone_from(&self.written);
+        let mut expander = Expander::new(&self.written);
+        for (key, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.value.contains("${")) {
+            match expander.expand(key, &entry.value) {
+                Ok(value) => entry.value = value,
+                Err(cause) => self.warnings.push(Error::new(entry.origin.clone(), Some(key), cause)),
+            }
+        }
+        self.used_as_variables = expander.used;
+    }
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, Error> {
+    path::absolute(path).map_err(|cause| Error::new(None, None, format!("cannot use the path {path:?}: {cause}")))
+}
+
+/// Whether to try reading an optional file. Any trouble but its absence is left for the read to report.
+fn is_present(path: &Path, layers: &mut Layers) -> bool {
+    let missing = fs::metadata(path).is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+    if missing && path.is_symlink() {
+        layers.warnings.push(Error::in_file(path, "skipped, since it is a link to a missing file"));
+    }
+    !missing
+}
