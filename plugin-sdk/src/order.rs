@@ -1,0 +1,105 @@
+//! Order plugins, which rank sibling queues, a queue's applications, or nodes.
+
+use std::any::Any;
+
+use crate::bindings::order::exports::heddle::plugin::order::Guest;
+pub use crate::bindings::ranks::{AppStanding, Key, NodeStanding, QueueStanding};
+use crate::bindings::subject;
+pub use crate::bindings::subject::{AppDetails, NodeDetails};
+use crate::export::{Entry, Exported, with_instance};
+use crate::{Invalid, Plugin, Settings};
+
+/// Gives each subject a key; lower keys go first. What is left out ranks all subjects alike.
+#[allow(unused_variables)]
+pub trait Order: Plugin {
+    fn rank_queue(&self, standing: &QueueStanding, subject: &dyn Subject) -> Key {
+        Key::fixed(0, 0, 0)
+    }
+
+    fn rank_app(&self, standing: &AppStanding, subject: &dyn Subject) -> Key {
+        Key::fixed(0, 0, 0)
+    }
+
+    fn rank_node(&self, standing: &NodeStanding, subject: &dyn Subject) -> Key {
+        Key::fixed(0, 0, 0)
+    }
+}
+
+/// More about what is being ranked. Each method is a call to the host, so ask only for what the key needs.
+pub trait Subject {
+    /// The path of the queue that is ranked, or on whose behalf an application or node is.
+    fn queue(&self) -> String;
+    fn app(&self) -> Option<AppDetails>;
+    fn node(&self) -> Option<NodeDetails>;
+}
+
+impl Key {
+    /// A key that holds until the subject's usage or demand changes.
+    pub fn new(first: i64, second: i64, third: i64) -> Self {
+        Key { first, second, third, valid_until: 0, ignores_usage: false }
+    }
+
+    /// A key that does not depend on usage or demand.
+    pub fn fixed(first: i64, second: i64, third: i64) -> Self {
+        Key { ignores_usage: true, ..Key::new(first, second, third) }
+    }
+
+    /// The fields to sort by.
+    pub fn rank(&self) -> [i64; 3] {
+        [self.first, self.second, self.third]
+    }
+}
+
+/// A key field that sorts as `value` does.
+pub fn sortable(value: f64) -> i64 {
+    // Adding zero turns -0.0 into 0.0. Negative floats sort backwards by their bits, so those are flipped.
+    let bits = (value + 0.0).to_bits() as i64;
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+struct Host;
+
+impl Subject for Host {
+    fn queue(&self) -> String {
+        subject::queue()
+    }
+
+    fn app(&self) -> Option<AppDetails> {
+        subject::app()
+    }
+
+    fn node(&self) -> Option<NodeDetails> {
+        subject::node()
+    }
+}
+
+#[doc(hidden)]
+pub fn start<T: Order>(settings: &mut Settings) -> Result<Box<dyn Any>, Invalid> {
+    Ok(Box::new(T::configure(settings)?))
+}
+
+impl<E: Entry<Plugin: Order>> Guest for Exported<E> {
+    fn rank_queue(standing: QueueStanding) -> Key {
+        with_instance(|order: &mut E::Plugin| order.rank_queue(&standing, &Host))
+    }
+
+    fn rank_app(standing: AppStanding) -> Key {
+        with_instance(|order: &mut E::Plugin| order.rank_app(&standing, &Host))
+    }
+
+    fn rank_node(standing: NodeStanding) -> Key {
+        with_instance(|order: &mut E::Plugin| order.rank_node(&standing, &Host))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::sortable;
+
+    #[test]
+    fn sortable_keeps_the_order_of_floats() {
+        let rising = [f64::NEG_INFINITY, -2.5, -1e-9, 0.0, 1e-9, 0.5, 3.0, f64::INFINITY];
+        assert!(rising.map(sortable).windows(2).all(|pair| pair[0] < pair[1]));
+        assert_eq!(sortable(-0.0), sortable(0.0));
+    }
+}

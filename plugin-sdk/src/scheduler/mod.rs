@@ -1,0 +1,119 @@
+//! Scheduler plugins, which own the queue tree, admission, limits, who gets which node, and preemption.
+//!
+//! The host keeps the ledger. The SDK mirrors it in a [`View`], and a scheduler acts through a [`Round`]. Whatever
+//! else a scheduler keeps must follow from [`Event`]s, since an instance can be rebuilt or replaced at any time.
+
+mod glue;
+mod ranker;
+mod records;
+mod resources;
+mod round;
+mod table;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
+mod view;
+
+#[doc(hidden)]
+pub use glue::start;
+pub use ranker::Ranker;
+pub use records::{App, Ask, Container, Hold, Load, Node, Partition};
+pub use resources::Resources;
+pub use round::Round;
+pub use table::{AppId, AskId, ContainerId, Handle, NodeId, PartitionId, Table};
+pub use view::{Event, View};
+
+pub use crate::bindings::changes::{Attribute, Place};
+pub use crate::bindings::cluster::ResourceType;
+pub use crate::bindings::proposals::Refusal;
+pub use crate::bindings::scheduler::exports::heddle::plugin::scheduler::{Admission, Reason};
+use crate::{Plugin, Queue, QueueState, Submission, Time};
+
+/// Only [`schedule`](Self::schedule) is required. By default a scheduler has one leaf, `root.default`, which takes
+/// every submission.
+#[allow(unused_variables)]
+pub trait Scheduler: Plugin {
+    /// Takes a turn, and says when it wants the next if nothing changes before then.
+    fn schedule(&mut self, round: &mut Round<'_>) -> Option<Time>;
+
+    /// Hears of a change that `view` already shows. What it did itself through a [`Round`] is not repeated here.
+    fn changed(&mut self, view: &View, event: &Event) {}
+
+    /// Decides on a submission, or on moving `existing` to the queue or priority in `submission`. It must change
+    /// nothing that matters: if the host agrees, an event follows. The error is shown to the user.
+    fn admit(&mut self, view: &View, submission: &Submission, existing: Option<AppId>) -> Result<Admission, String> {
+        Ok(Admission::new("root.default", submission))
+    }
+
+    /// Every queue, from `root` down. Asked for once the instance has caught up, and after
+    /// [`Round::queues_changed`].
+    fn queues(&mut self, view: &View) -> Vec<Queue> {
+        vec![Queue::open("root", false), Queue::open("root.default", true)]
+    }
+
+    /// Each queue's due in each partition, for operators.
+    fn shares(&mut self, view: &View) -> Vec<Share> {
+        Vec::new()
+    }
+
+    /// How much more the application could get. The host keeps it between zero and what is free.
+    fn headroom(&mut self, view: &View, app: AppId) -> Resources {
+        view.partitions().values().map(|partition| partition.total - partition.used).sum()
+    }
+
+    /// Why the application's asks are not being granted.
+    fn explain(&mut self, view: &View, app: AppId) -> Option<Reason> {
+        None
+    }
+}
+
+/// A queue's due in one partition.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Share {
+    pub queue: String,
+    pub partition: PartitionId,
+    pub guaranteed: Resources,
+    pub maximum: Resources,
+    /// The guarantee as a fraction of the parent's.
+    pub capacity: f64,
+    /// The maximum as a fraction of the parent's.
+    pub max_capacity: f64,
+}
+
+/// The cluster's resource types, in the order of a [`Resources`]. They never change during an instance's life.
+pub fn resource_types() -> Vec<ResourceType> {
+    #[cfg(target_family = "wasm")]
+    return crate::bindings::cluster::resource_types();
+    #[cfg(not(target_family = "wasm"))]
+    testing::resource_types()
+}
+
+impl Admission {
+    /// Admits to the leaf `queue`, with the priority and lifetime that were asked for.
+    pub fn new(queue: impl Into<String>, submission: &Submission) -> Self {
+        Admission {
+            queue: queue.into(),
+            priority: submission.priority.unwrap_or(0),
+            lifetime_s: submission.lifetime_s,
+            max_lifetime_s: None,
+            new_queues: Vec::new(),
+        }
+    }
+}
+
+impl Queue {
+    /// A running queue to which anyone may submit, with no limits of its own.
+    pub fn open(path: impl Into<String>, leaf: bool) -> Self {
+        Queue {
+            path: path.into(),
+            leaf,
+            state: QueueState::Running,
+            on_demand: false,
+            creates_levels: 0,
+            submit_acl: "*".into(),
+            admin_acl: " ".into(),
+            max_allocation: Vec::new(),
+            partitions: None,
+            default_partition: String::new(),
+        }
+    }
+}

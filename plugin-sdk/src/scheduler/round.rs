@@ -1,0 +1,112 @@
+//! A scheduler's turn: each proposal goes to the host and, if it is accepted, into the view.
+
+use super::{AppId, AskId, Container, ContainerId, Hold, NodeId, Refusal, View};
+use crate::Time;
+use crate::bindings::proposals::Allocation;
+
+#[cfg(not(target_family = "wasm"))]
+pub(super) use super::testing::Ledger;
+#[cfg(target_family = "wasm")]
+pub(super) use crate::bindings::proposals::Round as Ledger;
+
+/// One turn. The host applies each proposal at once, or refuses it and changes nothing. A turn in which 10,000
+/// proposals are refused counts as a fault, so test with [`View::fits`] first.
+pub struct Round<'a> {
+    pub(super) view: &'a mut View,
+    pub(super) ledger: &'a Ledger,
+    pub(super) slice: u32,
+}
+
+impl Round<'_> {
+    pub fn view(&self) -> &View {
+        self.view
+    }
+
+    pub fn now(&self) -> Time {
+        self.view.now
+    }
+
+    /// Whether the turn has made its share of allocations. If so, return `Some(round.now())` to get another soon.
+    pub fn is_spent(&self) -> bool {
+        self.slice == 0
+    }
+
+    /// Grants one container of `ask` on `node`, and ends the node's hold if it was for this ask. Every resource must
+    /// fit; with the grant `oversubscribe`, memory alone must.
+    pub fn allocate(&mut self, ask: AskId, node: NodeId) -> Result<ContainerId, Refusal> {
+        #[cfg(not(target_family = "wasm"))]
+        self.ledger.check(self.view, ask, node)?;
+        let Allocation { container, sequence } = self.ledger.allocate(ask.0, node.0)?;
+        self.slice = self.slice.saturating_sub(1);
+        let view = &mut *self.view;
+        view.set_count(ask, view[ask].count - 1);
+        let (ask, node) = (&mut view.asks[ask], &mut view.nodes[node]);
+        node.hold.take_if(|hold| hold.ask == ask.id);
+        for name in [&node.host, &node.rack] {
+            if let Some(place) = ask.places.get_mut(name) {
+                place.count = place.count.saturating_sub(1);
+            }
+        }
+        let added = Container {
+            id: ContainerId(container),
+            sequence,
+            app: ask.app,
+            node: node.id,
+            size: ask.size,
+            partition: ask.partition,
+            priority: ask.priority,
+            allocated: view.now,
+            expected_run_ms: ask.expected_run_ms,
+            master: ask.master,
+            noticed: None,
+            on_node: 0,
+            in_app: 0,
+        };
+        view.add_container(added);
+        Ok(ContainerId(container))
+    }
+
+    /// Records that the application has passed the limits on running applications.
+    pub fn activate(&mut self, app: AppId) -> Result<(), Refusal> {
+        self.ledger.activate(app.0)?;
+        self.view.apps[app].active = true;
+        Ok(())
+    }
+
+    /// Records that `node` is kept for `ask`. Honouring that is up to the scheduler.
+    pub fn hold(&mut self, ask: AskId, node: NodeId) -> Result<(), Refusal> {
+        self.ledger.hold(ask.0, node.0)?;
+        self.view.nodes[node].hold.get_or_insert(Hold { ask, since: self.view.now });
+        Ok(())
+    }
+
+    pub fn release_hold(&mut self, node: NodeId) -> Result<(), Refusal> {
+        self.ledger.release_hold(node.0)?;
+        self.view.nodes[node].hold = None;
+        Ok(())
+    }
+
+    /// Tells the container's AM that it will be preempted, and gives the earliest time for that. Needs the grant
+    /// `preempt`. A repeated notice keeps the first one's time.
+    pub fn notice(&mut self, container: ContainerId) -> Result<Time, Refusal> {
+        let earliest = self.ledger.notice(container.0)?;
+        self.view.containers[container].noticed.get_or_insert(self.view.now);
+        Ok(earliest)
+    }
+
+    pub fn withdraw_notice(&mut self, container: ContainerId) -> Result<(), Refusal> {
+        self.ledger.withdraw_notice(container.0)?;
+        self.view.containers[container].noticed = None;
+        Ok(())
+    }
+
+    /// Kills a container whose notice period has passed. It leaves the view after this turn.
+    pub fn preempt(&mut self, container: ContainerId) -> Result<(), Refusal> {
+        self.ledger.preempt(container.0)
+    }
+
+    /// Makes the host ask for [`Scheduler::queues`](super::Scheduler::queues) after this turn.
+    pub fn queues_changed(&mut self) {
+        self.ledger.queues_changed();
+    }
+}

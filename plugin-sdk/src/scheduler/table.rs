@@ -1,0 +1,99 @@
+//! The host's handles, and a map that they index directly.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+/// A small, dense number that the host gave to something. It may be given again once its holder has been removed.
+pub trait Handle: Copy {
+    fn index(self) -> usize;
+}
+
+macro_rules! handles {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl Handle for $name {
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+handles!(NodeId, AppId, AskId, ContainerId, PartitionId);
+
+impl PartitionId {
+    /// The partition of nodes and asks that have no label.
+    pub const DEFAULT: PartitionId = PartitionId(0);
+}
+
+/// A map from handles, at the cost of an array. Indexing by a handle that is absent panics.
+#[derive(Clone, Debug)]
+pub struct Table<H, T> {
+    rows: Vec<Option<T>>,
+    len: usize,
+    handle: PhantomData<H>,
+}
+
+impl<H, T> Default for Table<H, T> {
+    fn default() -> Self {
+        Table { rows: Vec::new(), len: 0, handle: PhantomData }
+    }
+}
+
+impl<H: Handle, T> Table<H, T> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn get(&self, handle: H) -> Option<&T> {
+        self.rows.get(handle.index())?.as_ref()
+    }
+
+    pub fn get_mut(&mut self, handle: H) -> Option<&mut T> {
+        self.rows.get_mut(handle.index())?.as_mut()
+    }
+
+    pub fn insert(&mut self, handle: H, value: T) -> Option<T> {
+        if self.rows.len() <= handle.index() {
+            self.rows.resize_with(handle.index() + 1, || None);
+        }
+        let old = self.rows[handle.index()].replace(value);
+        self.len += usize::from(old.is_none());
+        old
+    }
+
+    pub fn remove(&mut self, handle: H) -> Option<T> {
+        let old = self.rows.get_mut(handle.index())?.take();
+        self.len -= usize::from(old.is_some());
+        old
+    }
+
+    /// In the order of their handles, which says nothing about their age.
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.rows.iter().flatten()
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.rows.iter_mut().flatten()
+    }
+}
+
+impl<H: Handle, T> Index<H> for Table<H, T> {
+    type Output = T;
+
+    fn index(&self, handle: H) -> &T {
+        self.get(handle).expect("the handle names nothing")
+    }
+}
+
+impl<H: Handle, T> IndexMut<H> for Table<H, T> {
+    fn index_mut(&mut self, handle: H) -> &mut T {
+        self.get_mut(handle).expect("the handle names nothing")
+    }
+}

@@ -1,0 +1,342 @@
+//! A mirror of the host's ledger, kept current from its changes. It makes no decisions.
+
+use super::{
+    App, AppId, Ask, AskId, Container, ContainerId, Hold, Load, Node, NodeId, Partition, PartitionId, Resources, Table,
+};
+use crate::Time;
+use crate::bindings::changes::{self, Change};
+
+/// The cluster as the host sees it. Index it by any handle: `view[node].free()`.
+#[derive(Debug, Default)]
+pub struct View {
+    pub(super) now: Time,
+    pub(super) partitions: Table<PartitionId, Partition>,
+    pub(super) nodes: Table<NodeId, Node>,
+    pub(super) apps: Table<AppId, App>,
+    pub(super) asks: Table<AskId, Ask>,
+    pub(super) containers: Table<ContainerId, Container>,
+}
+
+/// A change that the view already shows, with whatever the view has lost by it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    PartitionSet(PartitionId),
+    PartitionRemoved(Partition),
+    NodeAdded(NodeId),
+    NodeChanged {
+        node: NodeId,
+        old_size: Resources,
+        old_partition: PartitionId,
+        old_rack: String,
+        was_open: bool,
+    },
+    NodeLoad(NodeId),
+    NodeRemoved(Node),
+    AppAdded(AppId),
+    /// It moved with all that it has, or its priority or activation changed.
+    AppChanged {
+        app: AppId,
+        old_queue: String,
+        old_priority: i32,
+        was_active: bool,
+    },
+    AppAvoids(AppId),
+    AppRemoved(App),
+    AskAdded(AskId),
+    AskCount {
+        ask: AskId,
+        old_count: u32,
+    },
+    AskLocality(AskId),
+    AskRemoved(Ask),
+    ContainerAdded(ContainerId),
+    ContainerResized {
+        container: ContainerId,
+        old_size: Resources,
+    },
+    ContainerRemoved(Container),
+    HoldSet(NodeId),
+    HoldRemoved {
+        node: NodeId,
+        hold: Hold,
+    },
+    NoticeSet(ContainerId),
+    NoticeRemoved(ContainerId),
+    /// An earlier instance made this queue. Comes before any application.
+    QueueRestored {
+        path: String,
+        last_used: Time,
+    },
+    /// An order plugin was replaced, so keys that came from a [`Ranker`](super::Ranker) no longer hold.
+    Rerank,
+}
+
+macro_rules! tables {
+    ($($table:ident: $handle:ty => $record:ty),*) => {$(
+        impl View {
+            pub fn $table(&self) -> &Table<$handle, $record> {
+                &self.$table
+            }
+        }
+
+        impl std::ops::Index<$handle> for View {
+            type Output = $record;
+
+            fn index(&self, handle: $handle) -> &$record {
+                &self.$table[handle]
+            }
+        }
+    )*};
+}
+
+tables!(
+    partitions: PartitionId => Partition,
+    nodes: NodeId => Node,
+    apps: AppId => App,
+    asks: AskId => Ask,
+    containers: ContainerId => Container
+);
+
+impl View {
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Whether the host would allow `ask` on `node` if there were room.
+    pub fn allows(&self, ask: AskId, node: NodeId) -> bool {
+        let (ask, node) = (&self[ask], &self[node]);
+        let borrows = ask.partition == PartitionId::DEFAULT && !ask.master && !self[node.partition].exclusive;
+        ask.count > 0
+            && node.open
+            && (ask.partition == node.partition || borrows)
+            && ask.accepts(node)
+            && (ask.node.is_some() || !self[ask.app].avoids(node))
+    }
+
+    /// Whether the host would grant `ask` on `node` now.
+    pub fn fits(&self, ask: AskId, node: NodeId) -> bool {
+        self[ask].size.fits_in(&self[node].free()) && self.allows(ask, node)
+    }
+
+    pub(super) fn apply(&mut self, change: Change) -> Option<Event> {
+        Some(match change {
+            Change::PartitionSet(partition) => self.set_partition(partition),
+            Change::PartitionRemoved(id) => Event::PartitionRemoved(self.partitions.remove(PartitionId(id))?),
+            Change::NodeSet(node) => self.set_node(node),
+            Change::NodeLoad(load) => {
+                self.nodes[NodeId(load.node)].load = Load { memory_mb: load.memory_mb, cores: load.cores };
+                Event::NodeLoad(NodeId(load.node))
+            }
+            Change::NodeRemoved(id) => {
+                let node = self.nodes.remove(NodeId(id))?;
+                self.partitions[node.partition].total -= node.size;
+                Event::NodeRemoved(node)
+            }
+            Change::AppSet(app) => self.set_app(app),
+            Change::AppAvoids(avoidance) => {
+                self.apps[AppId(avoidance.app)].avoids = avoidance.places.into_iter().collect();
+                Event::AppAvoids(AppId(avoidance.app))
+            }
+            Change::AppRemoved(id) => Event::AppRemoved(self.apps.remove(AppId(id))?),
+            Change::AskAdded(ask) => self.add_ask(ask),
+            Change::AskCount(new) => {
+                Event::AskCount { ask: AskId(new.ask), old_count: self.set_count(AskId(new.ask), new.count) }
+            }
+            Change::AskLocality(locality) => {
+                let ask = &mut self.asks[AskId(locality.ask)];
+                ask.places = locality.places.into_iter().map(|place| (place.name.clone(), place)).collect();
+                ask.relax = locality.relax;
+                Event::AskLocality(ask.id)
+            }
+            Change::AskRemoved(id) => {
+                let ask = self.asks.remove(AskId(id))?;
+                let app = &mut self.apps[ask.app];
+                app.pending -= ask.size * ask.count;
+                app.asks.remove(&(ask.priority, ask.request_id, ask.id));
+                Event::AskRemoved(ask)
+            }
+            Change::ContainerAdded(added) => {
+                self.add_container(Container {
+                    id: ContainerId(added.id),
+                    sequence: added.sequence,
+                    app: AppId(added.app),
+                    node: NodeId(added.node),
+                    size: Resources::from(&*added.size),
+                    partition: PartitionId(added.partition),
+                    priority: added.priority,
+                    allocated: added.allocated,
+                    expected_run_ms: added.expected_run_ms,
+                    master: added.master,
+                    noticed: None,
+                    on_node: 0,
+                    in_app: 0,
+                });
+                Event::ContainerAdded(ContainerId(added.id))
+            }
+            Change::ContainerResized(resize) => {
+                let (id, size) = (ContainerId(resize.container), Resources::from(&*resize.size));
+                let old_size = std::mem::replace(&mut self.containers[id].size, size);
+                self.charge(self[id].app, self[id].node, size - old_size);
+                Event::ContainerResized { container: id, old_size }
+            }
+            Change::ContainerRemoved(id) => Event::ContainerRemoved(self.remove_container(ContainerId(id))?),
+            Change::HoldSet(hold) => {
+                self.nodes[NodeId(hold.node)].hold = Some(Hold { ask: AskId(hold.ask), since: hold.since });
+                Event::HoldSet(NodeId(hold.node))
+            }
+            Change::HoldRemoved(id) => {
+                Event::HoldRemoved { node: NodeId(id), hold: self.nodes[NodeId(id)].hold.take()? }
+            }
+            Change::NoticeSet(notice) => {
+                self.containers[ContainerId(notice.container)].noticed = Some(notice.since);
+                Event::NoticeSet(ContainerId(notice.container))
+            }
+            Change::NoticeRemoved(id) => {
+                self.containers[ContainerId(id)].noticed = None;
+                Event::NoticeRemoved(ContainerId(id))
+            }
+            Change::QueueRestored(queue) => Event::QueueRestored { path: queue.path, last_used: queue.last_used },
+            Change::Rerank => Event::Rerank,
+        })
+    }
+
+    fn set_partition(&mut self, changes::Partition { id, name, exclusive }: changes::Partition) -> Event {
+        let id = PartitionId(id);
+        let (total, used) = self.partitions.get(id).map(|old| (old.total, old.used)).unwrap_or_default();
+        self.partitions.insert(id, Partition { id, name, exclusive, total, used });
+        Event::PartitionSet(id)
+    }
+
+    fn set_node(&mut self, new: changes::Node) -> Event {
+        let id = NodeId(new.id);
+        let mut node = Node {
+            id,
+            host: new.host,
+            rack: new.rack,
+            size: Resources::from(&*new.size),
+            used: Resources::ZERO,
+            partition: PartitionId(new.partition),
+            open: new.open,
+            attributes: new.attributes,
+            load: Load::default(),
+            hold: None,
+            containers: Vec::new(),
+        };
+        let mut event = Event::NodeAdded(id);
+        if let Some(old) = self.nodes.remove(id) {
+            self.partitions[old.partition].total -= old.size;
+            self.partitions[old.partition].used -= old.used;
+            node = Node { used: old.used, load: old.load, hold: old.hold, containers: old.containers, ..node };
+            event = Event::NodeChanged {
+                node: id,
+                old_size: old.size,
+                old_partition: old.partition,
+                old_rack: old.rack,
+                was_open: old.open,
+            };
+        }
+        self.partitions[node.partition].total += node.size;
+        self.partitions[node.partition].used += node.used;
+        self.nodes.insert(id, node);
+        event
+    }
+
+    fn set_app(&mut self, new: changes::App) -> Event {
+        let id = AppId(new.id);
+        if let Some(app) = self.apps.get_mut(id) {
+            return Event::AppChanged {
+                app: id,
+                old_queue: std::mem::replace(&mut app.queue, new.queue),
+                old_priority: std::mem::replace(&mut app.priority, new.priority),
+                was_active: std::mem::replace(&mut app.active, new.active),
+            };
+        }
+        let app = App {
+            id,
+            sequence: new.sequence,
+            queue: new.queue,
+            user: new.user,
+            groups: new.groups,
+            name: new.name,
+            tags: new.tags,
+            priority: new.priority,
+            submitted: new.submitted,
+            master_size: Resources::from(&*new.master_size),
+            master_partition: PartitionId(new.master_partition),
+            unmanaged: new.unmanaged,
+            active: new.active,
+            avoids: Default::default(),
+            used: Resources::ZERO,
+            pending: Resources::ZERO,
+            containers: Vec::new(),
+            asks: Default::default(),
+        };
+        self.apps.insert(id, app);
+        Event::AppAdded(id)
+    }
+
+    fn add_ask(&mut self, new: changes::Ask) -> Event {
+        let ask = Ask {
+            id: AskId(new.id),
+            app: AppId(new.app),
+            priority: new.priority,
+            request_id: new.request_id,
+            count: new.count,
+            size: Resources::from(&*new.size),
+            partition: PartitionId(new.partition),
+            since: new.since,
+            expected_run_ms: new.expected_run_ms,
+            master: new.master,
+            node: new.node.map(NodeId),
+            places: Default::default(),
+            relax: true,
+        };
+        let app = &mut self.apps[ask.app];
+        app.pending += ask.size * ask.count;
+        app.asks.insert((ask.priority, ask.request_id, ask.id));
+        self.asks.insert(ask.id, ask);
+        Event::AskAdded(AskId(new.id))
+    }
+
+    /// Gives the count that the ask had.
+    pub(super) fn set_count(&mut self, id: AskId, count: u32) -> u32 {
+        let ask = &mut self.asks[id];
+        self.apps[ask.app].pending += ask.size * count - ask.size * ask.count;
+        std::mem::replace(&mut ask.count, count)
+    }
+
+    pub(super) fn add_container(&mut self, mut container: Container) {
+        self.charge(container.app, container.node, container.size);
+        let (node, app) = (&mut self.nodes[container.node], &mut self.apps[container.app]);
+        (container.on_node, container.in_app) = (node.containers.len(), app.containers.len());
+        node.containers.push(container.id);
+        app.containers.push(container.id);
+        self.containers.insert(container.id, container);
+    }
+
+    fn remove_container(&mut self, id: ContainerId) -> Option<Container> {
+        let container = self.containers.remove(id)?;
+        self.charge(container.app, container.node, Resources::ZERO - container.size);
+        if let Some(moved) = swap_out(&mut self.nodes[container.node].containers, container.on_node) {
+            self.containers[moved].on_node = container.on_node;
+        }
+        if let Some(moved) = swap_out(&mut self.apps[container.app].containers, container.in_app) {
+            self.containers[moved].in_app = container.in_app;
+        }
+        Some(container)
+    }
+
+    fn charge(&mut self, app: AppId, node: NodeId, amount: Resources) {
+        let node = &mut self.nodes[node];
+        node.used += amount;
+        self.partitions[node.partition].used += amount;
+        self.apps[app].used += amount;
+    }
+}
+
+/// Removes the item at `position`, and gives the one that took its place.
+fn swap_out(list: &mut Vec<ContainerId>, position: usize) -> Option<ContainerId> {
+    list.swap_remove(position);
+    list.get(position).copied()
+}
