@@ -1,1 +1,10 @@
-fn main(){}
+//! Compiles the protos with `protox`, so that a build needs no `protoc`.
+
+const SERVICES: [&str; 6] = ["admin", "applications", "cluster", "containers", "masters", "tracker"];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=heddle");
+    let descriptors = protox::compile(SERVICES.map(|name| format!("heddle/v1/{name}.proto")), ["."])?;
+    tonic_prost_build::configure().btree_map(".").compile_fds(descriptors)?;
+    Ok(())
+}
