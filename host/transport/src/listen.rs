@@ -1,0 +1,54 @@
+//! Owns the choice of a daemon's address, and the rule that it is a loopback one unless the operator says otherwise.
+
+use std::io;
+use std::net::SocketAddr;
+
+use heddle_config::Config;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+
+const ALLOW_INSECURE: &str = "heddle.security.allow-insecure";
+
+/// Room for a whole cluster's agents to come back at once. The kernel lowers it to `net.core.somaxconn`.
+const BACKLOG: u32 = 4096;
+
+/// Binds the `host:port` that `key` gives, or else `default`. As in Hadoop, a bare host takes the default's port.
+pub async fn listen(config: &Config, key: &str, default: &str) -> anyhow::Result<TcpListener> {
+    let allow_insecure = config.flag(ALLOW_INSECURE, false)?;
+    let text = config.text(key).unwrap_or(default);
+    let refuse = |cause: String| config.error(key, cause);
+
+    let (host, port) = split(text, default).ok_or_else(|| refuse(format!("expected host:port, not {text:?}")))?;
+    let found = lookup_host((host, port)).await.map_err(|cause| refuse(format!("cannot resolve {host:?}: {cause}")))?;
+    // Java prefers IPv4 too, so Hadoop's clients look for a name there.
+    let address = found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| refuse(format!("{host:?} has no address")))?;
+    if !address.ip().to_canonical().is_loopback() && !allow_insecure {
+        let cause = format!(
+            "{address} is not a loopback address, and callers are not authenticated, so anyone who can reach it could \
+             run commands on the cluster; set {ALLOW_INSECURE} to true if the network is trusted"
+        );
+        return Err(refuse(cause).into());
+    }
+    let listener = bind(address).map_err(|cause| match cause.kind() {
+        io::ErrorKind::AddrInUse => {
+            refuse(format!("cannot listen on {address}: the port is in use; stop what holds it, or choose another"))
+        }
+        _ => refuse(format!("cannot listen on {address}: {cause}")),
+    })?;
+    Ok(listener)
+}
+
+fn split<'a>(text: &'a str, default: &str) -> Option<(&'a str, u16)> {
+    let (host, port) = match text.rsplit_once(':') {
+        Some(parts) if !text.ends_with(']') => parts,
+        _ => (text, default.rsplit_once(':')?.1),
+    };
+    let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+    (!host.is_empty() && !host.contains('/')).then_some((host, port.parse().ok()?))
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}

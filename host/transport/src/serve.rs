@@ -1,0 +1,62 @@
+//! Owns the gRPC server: its limits, and how it stops.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use heddle_proto::v1::Reason;
+use tokio::net::TcpListener;
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::TcpListenerStream;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic::transport::Server;
+use tower::timeout::error::Elapsed;
+use tower::{BoxError, ServiceBuilder};
+
+use crate::connection::Connection;
+
+/// Until the head of the response. A stream may go on for any time after that.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Further calls wait. The limit is for each connection, so that AMs' long polls cannot use up what an agent needs.
+const MAX_CALLS_PER_CONNECTION: usize = 1024;
+
+/// Calls that wait and open streams count too.
+const MAX_STREAMS_PER_CONNECTION: u32 = 16_384;
+
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+const PING_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How long replies that are on their way have to leave, once the server is told to stop.
+const STOP_GRACE: Duration = Duration::from_millis(100);
+
+/// Serves until `stop`. When it returns, or is dropped, the port is free and open connections are cut.
+pub async fn serve(routes: Routes, listener: TcpListener, stop: impl Future<Output = ()> + Send) -> anyhow::Result<()> {
+    let (stopping, cut) = (CancellationToken::new(), CancellationToken::new());
+    let _cut_on_return = cut.clone().drop_guard();
+    let connections = TcpListenerStream::new(listener).then(move |accepted| Connection::new(accepted, cut.clone()));
+    let server = Server::builder()
+        .concurrency_limit_per_connection(MAX_CALLS_PER_CONNECTION)
+        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
+        .layer(ServiceBuilder::new().map_err(explain_timeout as fn(BoxError) -> BoxError).timeout(REQUEST_TIMEOUT))
+        .add_routes(routes)
+        .serve_with_incoming_shutdown(connections, stopping.cancelled());
+    let out_of_grace = async {
+        stop.await;
+        stopping.cancel();
+        tokio::time::sleep(STOP_GRACE).await;
+    };
+    tokio::select! {
+        ended = server => ended.context("the gRPC server failed"),
+        () = out_of_grace => Ok(()),
+    }
+}
+
+fn explain_timeout(error: BoxError) -> BoxError {
+    if !error.is::<Elapsed>() {
+        return error;
+    }
+    Reason::Unavailable.status(format!("no answer within {} s", REQUEST_TIMEOUT.as_secs())).into()
+}
