@@ -1,0 +1,62 @@
+//! Owns the description of the containers that an AM wants.
+
+use std::time::Duration;
+
+use crate::launch::Size;
+use crate::v1::{self, ask::Place};
+
+/// A kind of container, for [`Master::ask`](crate::Master::ask).
+///
+/// Its priority and request id, both 0 at first, identify it and come back in each grant. So asks that differ in
+/// anything else need different ones.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Ask(pub(crate) v1::Ask);
+
+impl Ask {
+    /// Containers of this size, on any node.
+    pub fn new(size: Size) -> Ask {
+        Ask(v1::Ask { size: Some(size.0), ..Default::default() })
+    }
+
+    /// Within an application, asks with lower numbers go first.
+    pub fn priority(mut self, priority: i32) -> Ask {
+        self.0.priority = priority;
+        self
+    }
+
+    /// A number of your own, to tell asks of one priority apart.
+    pub fn request_id(mut self, id: i64) -> Ask {
+        self.0.request_id = id;
+        self
+    }
+
+    /// Only nodes with this label will do.
+    pub fn partition(mut self, label: impl Into<String>) -> Ask {
+        self.0.partition = Some(label.into());
+        self
+    }
+
+    /// Adds a host, or a rack if the name starts with `/`, where the containers would be best placed.
+    pub fn near(mut self, place: impl Into<String>) -> Ask {
+        self.0.places.push(Place { name: place.into(), count: 0 });
+        self
+    }
+
+    /// Whether only the places given to [`Ask::near`] will do.
+    pub fn strict(mut self, strict: bool) -> Ask {
+        self.0.strict = strict;
+        self
+    }
+
+    /// How long each is likely to run, which a scheduler may use to fill gaps.
+    pub fn expected_run(mut self, time: Duration) -> Ask {
+        self.0.expected_run_ms = time.as_millis().try_into().unwrap_or(u64::MAX);
+        self
+    }
+
+    pub(crate) fn message(&self, count: u32) -> v1::Ask {
+        let places = self.0.places.iter().map(|place| Place { name: place.name.clone(), count }).collect();
+        v1::Ask { count, places, ..self.0.clone() }
+    }
+}

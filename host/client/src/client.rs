@@ -1,0 +1,218 @@
+//! Owns the calls that any user makes on the manager.
+
+use std::time::{Duration, SystemTime};
+
+use tonic::{Response, Status};
+
+use crate::connection::{Connection, MAX_MESSAGE_BYTES};
+use crate::error::Result;
+use crate::logs::Logs;
+use crate::retry::Backoff;
+use crate::submission::Submission;
+use crate::user;
+use crate::v1::applications_client::ApplicationsClient;
+use crate::v1::cluster_client::ClusterClient;
+use crate::v1::{self, Application, ApplicationState};
+
+/// How long a submission whose reply was lost is repeated.
+const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A user's link to the manager. Clones share one connection.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) connection: Connection,
+    pub(crate) user: String,
+}
+
+/// Which applications to list. The default is all that the manager remembers.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Filter(v1::ListApplicationsRequest);
+
+impl Filter {
+    /// Those in this state, or in any other that is given.
+    pub fn state(mut self, state: ApplicationState) -> Filter {
+        self.0.push_states(state);
+        self
+    }
+
+    /// Those that this user submitted.
+    pub fn user(mut self, user: impl Into<String>) -> Filter {
+        self.0.user = user.into();
+        self
+    }
+
+    /// Those in a queue, given by its full path or the end of it.
+    pub fn queue(mut self, queue: impl Into<String>) -> Filter {
+        self.0.queue = queue.into();
+        self
+    }
+
+    /// Those with this tag, or with any other that is given.
+    pub fn tag(mut self, tag: impl Into<String>) -> Filter {
+        self.0.tags.push(tag.into());
+        self
+    }
+
+    /// Only the newest so many.
+    pub fn limit(mut self, count: u32) -> Filter {
+        self.0.limit = count;
+        self
+    }
+}
+
+impl Client {
+    /// A client of the manager at `host:port`. It connects on its first call, so only a malformed address fails here.
+    ///
+    /// It calls as `HADOOP_USER_NAME` if that is set, and else as the process's user.
+    pub fn new(address: &str) -> Result<Client> {
+        let user = user::current();
+        Ok(Client { connection: Connection::new("manager", address, &user)?, user })
+    }
+
+    /// Calls as another user.
+    #[must_use]
+    pub fn with_user(self, user: &str) -> Client {
+        Client { connection: self.connection.with_user(user), user: user.to_owned() }
+    }
+
+    /// Submits an application, exactly once even if a reply is lost.
+    pub async fn submit(&self, submission: &Submission) -> Result<Application> {
+        let id = self.connection.open(self.apps().new_application(v1::NewApplicationRequest {}).await)?;
+        let request = v1::SubmitRequest { application_id: id.application_id, ..submission.0.clone() };
+        let mut backoff = Backoff::default();
+        loop {
+            match self.connection.open(self.apps().submit(request.clone()).await) {
+                Ok(app) => return Ok(app),
+                Err(error) => backoff.after(error, SUBMIT_PATIENCE).await?,
+            }
+        }
+    }
+
+    /// One application, with its attempts, its nodes and why it waits.
+    pub async fn application(&self, id: &str) -> Result<Application> {
+        self.connection.open(self.apps().get_application(v1::GetApplicationRequest { application_id: id.into() }).await)
+    }
+
+    /// Applications, the oldest first, without the details that [`Client::application`] gives.
+    pub async fn applications(&self, filter: &Filter) -> Result<Vec<Application>> {
+        Ok(self.connection.open(self.apps().list_applications(filter.0.clone()).await)?.applications)
+    }
+
+    /// Waits until the application has finished, failed or been killed.
+    pub async fn wait(&self, id: &str) -> Result<Application> {
+        let mut backoff = Backoff::default();
+        loop {
+            let app = self.application(id).await?;
+            if has_ended(&app) {
+                return Ok(app);
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// Kills an application, and adds `message` to its diagnostics. It is no error if it has ended.
+    pub async fn kill(&self, id: &str, message: &str) -> Result<Application> {
+        let request = v1::KillRequest { application_id: id.into(), message: message.into() };
+        self.connection.open(self.apps().kill(request).await)
+    }
+
+    /// Moves an application and its containers to another queue.
+    pub async fn move_to_queue(&self, id: &str, queue: &str) -> Result<Application> {
+        let request = v1::MoveRequest { application_id: id.into(), queue: queue.into() };
+        self.connection.open(self.apps().r#move(request).await)
+    }
+
+    /// Changes an application's priority, which the cluster may cap.
+    pub async fn set_priority(&self, id: &str, priority: i32) -> Result<Application> {
+        let request = v1::SetPriorityRequest { application_id: id.into(), priority };
+        self.connection.open(self.apps().set_priority(request).await)
+    }
+
+    /// Sets when an application will be killed for its age, within what its queue allows.
+    pub async fn set_deadline(&self, id: &str, deadline: SystemTime) -> Result<Application> {
+        let ms = deadline.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+        let request = v1::SetDeadlineRequest { application_id: id.into(), deadline: ms.try_into().unwrap_or(u64::MAX) };
+        self.connection.open(self.apps().set_deadline(request).await)
+    }
+
+    /// Fails a running attempt. Another follows if the application has any left.
+    pub async fn fail_attempt(&self, attempt_id: &str) -> Result<Application> {
+        self.connection.open(self.apps().fail_attempt(v1::FailAttemptRequest { attempt_id: attempt_id.into() }).await)
+    }
+
+    /// The live containers: all of them, or those of one application, one node or both.
+    pub async fn containers(&self, application_id: Option<&str>, node_id: Option<&str>) -> Result<Vec<v1::Container>> {
+        let request = v1::ListContainersRequest {
+            application_id: application_id.unwrap_or_default().into(),
+            node_id: node_id.unwrap_or_default().into(),
+        };
+        Ok(self.connection.open(self.apps().list_containers(request).await)?.containers)
+    }
+
+    /// One live container.
+    pub async fn container(&self, id: &str) -> Result<v1::Container> {
+        self.connection.open(self.apps().get_container(v1::GetContainerRequest { container_id: id.into() }).await)
+    }
+
+    /// Has a container's agent send it a signal.
+    pub async fn signal(&self, container_id: &str, signal: v1::Signal) -> Result<v1::Container> {
+        let request = v1::SignalContainerRequest { container_id: container_id.into(), signal: signal.into() };
+        self.connection.open(self.apps().signal_container(request).await)
+    }
+
+    /// The logs that an application has on one of its `node_ids`.
+    pub fn logs(&self, application_id: &str, node_id: &str) -> Result<Logs> {
+        Ok(Logs::new(Connection::new("agent", node_id, &self.user)?, application_id))
+    }
+
+    /// The cluster's totals and limits.
+    pub async fn cluster(&self) -> Result<v1::ClusterInfo> {
+        self.connection.open(self.overview().get_cluster(v1::GetClusterRequest {}).await)
+    }
+
+    /// The nodes in any state: all of them, or those with this id or host.
+    pub async fn nodes(&self, node: Option<&str>) -> Result<Vec<v1::Node>> {
+        let request = v1::ListNodesRequest { node: node.unwrap_or_default().into(), ..Default::default() };
+        Ok(self.connection.open(self.overview().list_nodes(request).await)?.nodes)
+    }
+
+    /// The queues, and why their last refresh was refused if it was.
+    pub async fn queues(&self) -> Result<v1::ListQueuesResponse> {
+        self.connection.open(self.overview().list_queues(v1::ListQueuesRequest {}).await)
+    }
+
+    /// The plugins of the manager and of each agent.
+    pub async fn plugins(&self) -> Result<Vec<v1::Plugin>> {
+        Ok(self.connection.open(self.overview().list_plugins(v1::ListPluginsRequest {}).await)?.plugins)
+    }
+
+    /// Makes a call that has no method here, through a generated client.
+    ///
+    /// ```no_run
+    /// use heddle_client::v1::{AuditRequest, admin_client::AdminClient};
+    ///
+    /// # async fn example(client: heddle_client::Client) -> heddle_client::Result<()> {
+    /// let audit = client.call(|link| async { AdminClient::new(link).audit(AuditRequest::default()).await }).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn call<T, F>(&self, call: impl FnOnce(Connection) -> F) -> Result<T>
+    where
+        F: Future<Output = std::result::Result<Response<T>, Status>>,
+    {
+        self.connection.open(call(self.connection.clone()).await)
+    }
+
+    fn apps(&self) -> ApplicationsClient<Connection> {
+        ApplicationsClient::new(self.connection.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    fn overview(&self) -> ClusterClient<Connection> {
+        ClusterClient::new(self.connection.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+}
+
+pub(crate) fn has_ended(app: &Application) -> bool {
+    matches!(app.state(), ApplicationState::Finished | ApplicationState::Failed | ApplicationState::Killed)
+}

@@ -1,0 +1,79 @@
+//! Owns an AM's calls on the agent that holds one of its containers.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::connection::{Connection, MAX_MESSAGE_BYTES};
+use crate::error::Result;
+use crate::launch::Launch;
+use crate::logs::Logs;
+use crate::v1::containers_client::ContainersClient;
+use crate::v1::{self, Grant, Token};
+
+/// The links to one agent, which all of an AM's containers there share.
+pub(crate) struct Agent {
+    /// Carries the newest node token.
+    control: Mutex<Connection>,
+    /// Logs that are read slowly use up a connection's window, which would hold back the replies to other calls.
+    logs: Connection,
+}
+
+impl Agent {
+    pub(crate) fn new(node_id: &str, user: &str) -> Result<Agent> {
+        let connect = || Connection::new("agent", node_id, user);
+        Ok(Agent { control: Mutex::new(connect()?), logs: connect()? })
+    }
+
+    pub(crate) fn set_token(&self, token: &Token) {
+        self.control.lock().unwrap_or_else(PoisonError::into_inner).set_token(token);
+    }
+}
+
+/// A granted container, from [`Master::container`](crate::Master::container). It can be moved to another task, so that
+/// a slow agent does not hold up the AM's heartbeat.
+#[derive(Clone)]
+pub struct Container {
+    pub(crate) agent: Arc<Agent>,
+    pub(crate) application_id: String,
+    pub(crate) grant: Grant,
+}
+
+impl Container {
+    /// Starts it, which can be done once. A launch that fails later comes back from the manager as an exit.
+    ///
+    /// If this fails, [release](crate::Master::release) the container: that also stops it, should it have started.
+    pub async fn start(&self, launch: &Launch) -> Result<()> {
+        let request = v1::StartRequest { container_token: self.grant.token.clone(), launch: Some(launch.0.clone()) };
+        let (agent, mut client) = self.client();
+        agent.open(client.start(request).await).map(drop)
+    }
+
+    /// Has its processes sent SIGTERM, and SIGKILL after a grace period. It is no error if it has ended.
+    pub async fn stop(&self) -> Result<()> {
+        let (agent, mut client) = self.client();
+        agent.open(client.stop(v1::StopRequest { container_id: self.grant.container_id.clone() }).await).map(drop)
+    }
+
+    /// How it ended, or `None` while it runs.
+    pub async fn exit(&self) -> Result<Option<v1::Exit>> {
+        let request = v1::GetStatusRequest { container_id: self.grant.container_id.clone() };
+        let (agent, mut client) = self.client();
+        Ok(agent.open(client.get_status(request).await)?.exit)
+    }
+
+    /// Its logs, once it has been started.
+    pub fn logs(&self) -> Logs {
+        Logs::new(self.agent.logs.clone(), &self.application_id).container(&self.grant.container_id)
+    }
+
+    fn client(&self) -> (Connection, ContainersClient<Connection>) {
+        let agent = self.agent.control.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        (agent.clone(), ContainersClient::new(agent).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    }
+}
+
+/// Whether a container ended through no fault of its own, so that its work is worth running again: it was released,
+/// preempted or killed by the cluster, or its node or the node's disks failed.
+pub fn is_blameless(exit: &v1::Exit) -> bool {
+    // YARN's ABORTED, DISKS_FAILED, PREEMPTED, KILLED_BY_RESOURCEMANAGER and KILLED_BY_CONTAINER_SCHEDULER.
+    matches!(exit.status, -100 | -101 | -102 | -106 | -108)
+}

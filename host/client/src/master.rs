@@ -1,0 +1,216 @@
+//! Owns a registered AM's side of the protocol: response ids, repeats, the rolled token and what is still wanted.
+
+use std::collections::{BTreeMap, HashMap};
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::ask::Ask;
+use crate::client::Client;
+use crate::connection::{Connection, MAX_MESSAGE_BYTES};
+use crate::container::{Agent, Container};
+use crate::error::Result;
+use crate::launch::Size;
+use crate::retry::Backoff;
+use crate::v1::masters_client::MastersClient;
+use crate::v1::{self, AllocateRequest, AllocateResponse, FinalStatus, Grant, Reason, RegisterMasterResponse};
+
+/// The longest that the manager holds a reply.
+const MAX_WAIT: Duration = Duration::from_secs(10);
+
+/// A registered AM, from [`Registration::register`](crate::Registration::register).
+///
+/// Changes are noted here, and sent by the next [`Master::allocate`].
+pub struct Master {
+    client: Client,
+    registered: RegisterMasterResponse,
+    patience: Duration,
+    response_id: u32,
+    progress: f32,
+    /// The asks that the manager has accepted, less the grants since.
+    held: Asks,
+    unsent_asks: Asks,
+    /// The releases, resizes and blacklist changes that no request has carried yet.
+    unsent: AllocateRequest,
+    /// The manager may or may not have acted on it, so it is repeated as it was until a reply comes.
+    unanswered: Option<AllocateRequest>,
+    agents: HashMap<String, Arc<Agent>>,
+}
+
+/// By priority and request id.
+type Asks = BTreeMap<(i32, i64), v1::Ask>;
+
+fn key(ask: &v1::Ask) -> (i32, i64) {
+    (ask.priority, ask.request_id)
+}
+
+impl Master {
+    pub(crate) fn new(client: Client, registered: RegisterMasterResponse, patience: Duration) -> Master {
+        Master {
+            client,
+            registered,
+            patience,
+            response_id: 0,
+            progress: 0.0,
+            held: Asks::new(),
+            unsent_asks: Asks::new(),
+            unsent: AllocateRequest::default(),
+            unanswered: None,
+            agents: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn service(client: &Client) -> MastersClient<Connection> {
+        MastersClient::new(client.connection.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// What the manager said on registering: the application's and attempt's ids, the queue and the largest container.
+    pub fn registered(&self) -> &RegisterMasterResponse {
+        &self.registered
+    }
+
+    /// The running containers that earlier attempts left. Their exits come to this one.
+    pub fn kept(&self) -> &[Grant] {
+        &self.registered.kept
+    }
+
+    /// Sets how many more containers of this kind are wanted. Each grant takes one off, and 0 withdraws the ask.
+    ///
+    /// A grant that was already on its way may still come. Release what you do not need.
+    pub fn ask(&mut self, ask: &Ask, count: u32) {
+        let ask = ask.message(count);
+        if self.newest(key(&ask)).map_or(count > 0, |newest| *newest != ask) {
+            self.unsent_asks.insert(key(&ask), ask);
+        }
+    }
+
+    /// How many containers of this kind have been asked for and not yet granted.
+    pub fn outstanding(&self, ask: &Ask) -> u32 {
+        self.newest(key(&ask.0)).map_or(0, |ask| ask.count)
+    }
+
+    /// Gives a container back, and has it killed if it runs. It then comes back as completed.
+    pub fn release(&mut self, container_id: &str) {
+        self.unsent.release.push(container_id.into());
+    }
+
+    /// Asks for a running container to grow or shrink. `grant` is the newest for it, from `granted` or `resized`.
+    pub fn resize(&mut self, grant: &Grant, size: Size) {
+        self.unsent.resizes.retain(|resize| resize.container_id != grant.container_id);
+        let container_id = grant.container_id.clone();
+        self.unsent.resizes.push(v1::Resize { container_id, version: grant.version, size: Some(size.0) });
+    }
+
+    /// Takes no more containers on this host, or on this rack if the name starts with `/`.
+    pub fn avoid(&mut self, place: &str) {
+        self.unsent.stop_avoiding.retain(|other| other != place);
+        self.unsent.avoid.push(place.into());
+    }
+
+    /// Undoes [`Master::avoid`].
+    pub fn stop_avoiding(&mut self, place: &str) {
+        self.unsent.avoid.retain(|other| other != place);
+        self.unsent.stop_avoiding.push(place.into());
+    }
+
+    /// Sets the progress that users see, from 0 to 1.
+    pub fn set_progress(&mut self, progress: f32) {
+        self.progress = progress;
+    }
+
+    /// Sends the changes, and returns as soon as there is news, or after `wait`, which is cut to 10 seconds.
+    ///
+    /// This is also the AM's heartbeat, so call it in a loop. Each grant and each exit is returned once, even if a reply
+    /// is lost, the future is dropped, or you call again after an `Unavailable` error.
+    ///
+    /// On `AttemptGone` the AM must exit. If the manager refuses one change, it is as if none had been made since the
+    /// last reply.
+    pub async fn allocate(&mut self, wait: Duration) -> Result<AllocateResponse> {
+        let mut backoff = Backoff::default();
+        loop {
+            let mut request = self.unanswered.take().unwrap_or_else(|| self.take_changes());
+            // Changes that were made since a repeated request must not wait behind it.
+            request.wait_ms = if self.has_changes() { 0 } else { wait.min(MAX_WAIT).as_millis() as u32 };
+            self.unanswered = Some(request.clone());
+            let reply = Master::service(&self.client).allocate(request).await;
+            match self.client.connection.open(reply) {
+                Ok(news) => return Ok(self.take_in(news)),
+                Err(error) if matches!(error.reason(), Reason::Unavailable | Reason::Unspecified) => {
+                    backoff.after(error, self.patience).await?;
+                }
+                Err(error) => {
+                    self.unanswered = None;
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    /// The handle by which a granted or kept container is started, stopped and read.
+    pub fn container(&mut self, grant: &Grant) -> Result<Container> {
+        let agent = match self.agents.get(&grant.node_id) {
+            Some(agent) => agent.clone(),
+            None => {
+                let agent = Arc::new(Agent::new(&grant.node_id, &self.client.user)?);
+                grant.node_token.iter().for_each(|token| agent.set_token(token));
+                self.agents.insert(grant.node_id.clone(), agent.clone());
+                agent
+            }
+        };
+        Ok(Container { agent, application_id: self.registered.application_id.clone(), grant: grant.clone() })
+    }
+
+    /// Ends the application, whose remaining containers are killed. A managed AM should then exit.
+    pub async fn finish(self, status: FinalStatus, diagnostics: &str) -> Result<()> {
+        let request =
+            v1::FinishRequest { status: status.into(), diagnostics: diagnostics.into(), ..Default::default() };
+        let mut backoff = Backoff::default();
+        loop {
+            match self.client.connection.open(Master::service(&self.client).finish(request.clone()).await) {
+                Ok(_) => return Ok(()),
+                // The try whose reply was lost has ended the attempt.
+                Err(error) if error.reason() == Reason::AttemptGone && backoff.has_failed() => return Ok(()),
+                Err(error) => backoff.after(error, self.patience).await?,
+            }
+        }
+    }
+
+    fn newest(&self, wanted: (i32, i64)) -> Option<&v1::Ask> {
+        let mut sent = self.unanswered.iter().flat_map(|request| &request.asks);
+        self.unsent_asks.get(&wanted).or_else(|| sent.find(|ask| key(ask) == wanted)).or(self.held.get(&wanted))
+    }
+
+    fn has_changes(&self) -> bool {
+        self.unsent != AllocateRequest::default() || !self.unsent_asks.is_empty()
+    }
+
+    fn take_changes(&mut self) -> AllocateRequest {
+        let asks = mem::take(&mut self.unsent_asks).into_values().collect();
+        AllocateRequest { response_id: self.response_id, progress: self.progress, asks, ..mem::take(&mut self.unsent) }
+    }
+
+    fn take_in(&mut self, news: AllocateResponse) -> AllocateResponse {
+        self.response_id = news.response_id;
+        let accepted = self.unanswered.take().unwrap_or_default().asks;
+        self.held.extend(accepted.into_iter().map(|ask| (key(&ask), ask)));
+        if let Some(token) = &news.master_token {
+            self.client.connection.set_token(token);
+        }
+        for grant in &news.granted {
+            let key = (grant.priority, grant.request_id);
+            for ask in [self.held.get_mut(&key), self.unsent_asks.get_mut(&key)].into_iter().flatten() {
+                ask.count = ask.count.saturating_sub(1);
+                ask.places.iter_mut().for_each(|place| place.count = ask.count);
+            }
+            if let (Some(agent), Some(token)) = (self.agents.get(&grant.node_id), &grant.node_token) {
+                agent.set_token(token);
+            }
+        }
+        self.held.retain(|_, ask| ask.count > 0);
+        // Nodes come and go under a long-lived AM, so links that no handle uses are not kept for ever.
+        if !news.updated_nodes.is_empty() {
+            self.agents.retain(|_, agent| Arc::strong_count(agent) > 1);
+        }
+        news
+    }
+}

@@ -1,0 +1,89 @@
+//! Owns an AM's way in: finding the manager and its token, and registering.
+
+use std::time::Duration;
+use std::{env, fs};
+
+use prost::Message;
+
+use crate::client::{Client, has_ended};
+use crate::error::{Error, Result};
+use crate::master::Master;
+use crate::retry::Backoff;
+use crate::v1::{Application, RegisterMasterRequest, Token};
+
+/// As long as YARN's clients try.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+/// An AM that has yet to register.
+#[must_use]
+pub struct Registration {
+    client: Client,
+    request: RegisterMasterRequest,
+    patience: Duration,
+}
+
+impl Registration {
+    /// For a managed AM, from the `HEDDLE_ADDRESS` and `HEDDLE_TOKEN_FILE` that its agent set.
+    pub fn from_env() -> Result<Registration> {
+        let unset = |name| Error::invalid(format!("{name} is not set, so the cluster did not launch this as an AM"));
+        let path = env::var_os("HEDDLE_TOKEN_FILE").ok_or_else(|| unset("HEDDLE_TOKEN_FILE"))?;
+        let address = env::var("HEDDLE_ADDRESS").map_err(|_| unset("HEDDLE_ADDRESS"))?;
+        let token = fs::read(&path)
+            .and_then(|bytes| Ok(Token::decode(bytes.as_slice())?))
+            .map_err(|cause| Error::invalid(format!("cannot read the token in {}: {cause}", path.display())))?;
+        Ok(Registration::with_token(&Client::new(&address)?, &token))
+    }
+
+    /// For the unmanaged AM of an application that `client` has submitted. Waits until the manager gives out its token.
+    pub async fn unmanaged(client: &Client, submitted: &Application) -> Result<Registration> {
+        let (mut app, mut backoff) = (submitted.clone(), Backoff::default());
+        loop {
+            if let Some(token) = &app.master_token {
+                return Ok(Registration::with_token(client, token));
+            }
+            if has_ended(&app) {
+                return Err(Error::invalid(format!("{} has ended: {}", app.id, app.diagnostics)));
+            }
+            if !app.unmanaged || app.user != client.user || app.state() == crate::v1::ApplicationState::Running {
+                return Err(Error::invalid(format!(
+                    "{} is not waiting for an unmanaged AM of {}",
+                    app.id, client.user
+                )));
+            }
+            backoff.pause().await;
+            app = client.application(&app.id).await?;
+        }
+    }
+
+    /// For an unmanaged AM that has its application's `master_token`.
+    pub fn with_token(client: &Client, token: &Token) -> Registration {
+        let mut client = client.clone();
+        client.connection.set_token(token);
+        Registration { client, request: RegisterMasterRequest::default(), patience: DEFAULT_PATIENCE }
+    }
+
+    /// Where the AM's own clients can find it.
+    pub fn endpoint(mut self, host: impl Into<String>, port: u16) -> Registration {
+        (self.request.host, self.request.port) = (host.into(), port.into());
+        self
+    }
+
+    /// The AM's own page.
+    pub fn tracking_url(mut self, url: impl Into<String>) -> Registration {
+        self.request.tracking_url = url.into();
+        self
+    }
+
+    /// How long each call of the [`Master`] keeps trying a manager that is unavailable. The default is 15 minutes.
+    pub fn patience(mut self, patience: Duration) -> Registration {
+        self.patience = patience;
+        self
+    }
+
+    /// Registers, which an attempt can do once. The application is then RUNNING.
+    pub async fn register(self) -> Result<Master> {
+        let reply = Master::service(&self.client).register(self.request).await;
+        let registered = self.client.connection.open(reply)?;
+        Ok(Master::new(self.client, registered, self.patience))
+    }
+}

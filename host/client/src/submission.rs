@@ -1,0 +1,86 @@
+//! Owns the description of an application that is yet to be submitted.
+
+use std::time::Duration;
+
+use crate::launch::{Launch, Size};
+use crate::v1::{SubmitRequest, submit_request};
+
+/// An application for [`Client::submit`](crate::Client::submit). What is not set is left to the cluster.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Submission(pub(crate) SubmitRequest);
+
+impl Submission {
+    /// An application whose AM the cluster launches, and launches again if it fails.
+    pub fn managed(name: impl Into<String>, size: Size, launch: Launch) -> Submission {
+        let master = submit_request::Master { size: Some(size.0), launch: Some(launch.0), partition: None };
+        Submission(SubmitRequest { master: Some(master), ..Submission::unmanaged(name).0 })
+    }
+
+    /// An application whose AM you run yourself, with [`Registration::unmanaged`](crate::Registration::unmanaged).
+    pub fn unmanaged(name: impl Into<String>) -> Submission {
+        Submission(SubmitRequest { name: name.into(), ..Default::default() })
+    }
+
+    /// YARN's application type, such as `SPARK`.
+    pub fn kind(mut self, kind: impl Into<String>) -> Submission {
+        self.0.kind = kind.into();
+        self
+    }
+
+    /// A queue's name or full path. Placement rules may overrule it.
+    pub fn queue(mut self, queue: impl Into<String>) -> Submission {
+        self.0.queue = queue.into();
+        self
+    }
+
+    /// Within a queue, applications with higher numbers go first.
+    pub fn priority(mut self, priority: i32) -> Submission {
+        self.0.priority = Some(priority);
+        self
+    }
+
+    /// Adds a tag, by which lists can be filtered.
+    pub fn tag(mut self, tag: impl Into<String>) -> Submission {
+        self.0.tags.push(tag.into());
+        self
+    }
+
+    /// Has the application killed this long after its submission. Rounded up to whole seconds.
+    pub fn lifetime(mut self, lifetime: Duration) -> Submission {
+        self.0.lifetime_s = Some(lifetime.as_nanos().div_ceil(1_000_000_000).try_into().unwrap_or(u64::MAX));
+        self
+    }
+
+    /// The partition of asks that name none.
+    pub fn partition(mut self, label: impl Into<String>) -> Submission {
+        self.0.partition = Some(label.into());
+        self
+    }
+
+    /// The partition of a managed AM's own container.
+    pub fn master_partition(mut self, label: impl Into<String>) -> Submission {
+        if let Some(master) = &mut self.0.master {
+            master.partition = Some(label.into());
+        }
+        self
+    }
+
+    /// How many attempts may fail before the application does.
+    pub fn max_attempts(mut self, attempts: u32) -> Submission {
+        self.0.max_attempts = attempts;
+        self
+    }
+
+    /// Failed attempts that are older than this do not count.
+    pub fn failures_validity(mut self, window: Duration) -> Submission {
+        self.0.failures_validity_ms = window.as_millis().try_into().unwrap_or(u64::MAX);
+        self
+    }
+
+    /// Whether running containers pass from a failed attempt to the next, as [`Master::kept`](crate::Master::kept).
+    pub fn keep_containers(mut self, keep: bool) -> Submission {
+        self.0.keep_containers = keep;
+        self
+    }
+}
