@@ -1,0 +1,1 @@
+//! How a real agent runs, watches and ends containers.

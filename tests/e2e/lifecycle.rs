@@ -1,0 +1,1 @@
+//! The lives of nodes, applications and containers, on real daemons.

@@ -1,0 +1,1 @@
+//! Plugins that are replaced, or that misbehave, while jobs run.
