@@ -51,11 +51,20 @@ impl Config {
 
     /// A path or a `file:` URI. A relative one starts at the config folder, if there is one. It need not exist.
     pub fn path(&self, key: &str) -> Option<PathBuf> {
-        let path = file_uri::to_path(self.text(key)?);
-        Some(match self.dir() {
+        Some(self.resolve(self.text(key)?))
+    }
+
+    /// Each item of a list, read as [`Config::path`] reads a value.
+    pub fn paths(&self, key: &str) -> Vec<PathBuf> {
+        self.list(key).iter().map(|item| self.resolve(item)).collect()
+    }
+
+    fn resolve(&self, text: &str) -> PathBuf {
+        let path = file_uri::to_path(text);
+        match self.dir() {
             Some(dir) => dir.join(path),
             None => path,
-        })
+        }
     }
 
     fn unexpected(&self, key: &str, text: &str, expected: impl Display) -> Error {

@@ -55,6 +55,8 @@ fn paths_start_at_the_folder() {
         config.set("k", text);
         assert_eq!(config.path("k"), Some(path), "{text}");
     }
+    config.set("k", "d1, file:///d2");
+    assert_eq!(config.paths("k"), [folder.path("d1"), "/d2".into()]);
 }
 
 #[test]
