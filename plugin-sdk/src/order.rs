@@ -50,6 +50,20 @@ impl Key {
     }
 }
 
+impl QueueStanding {
+    /// The key of YARN's `PriorityUtilizationQueueOrderingPolicy`, for a queue of this `priority`.
+    ///
+    /// Queues that may name the partition go first, then those with a guarantee, then those still below it. Within
+    /// each class the order is by priority, by the part of the guarantee in use, and by the larger guarantee.
+    pub fn utilization_key(&self, priority: i32) -> Key {
+        let unguaranteed = self.guaranteed <= 0.0;
+        // Single precision, so that equal ratios tie although their divisions round differently.
+        let utilization = if unguaranteed { self.used } else { self.used / self.guaranteed } as f32;
+        let class = 4 * i64::from(!self.has_access) + 2 * i64::from(unguaranteed) + i64::from(utilization >= 1.0);
+        Key::new((class << 33) - i64::from(priority), sortable(utilization.into()), sortable(-self.guaranteed))
+    }
+}
+
 /// A key field that sorts as `value` does.
 pub fn sortable(value: f64) -> i64 {
     // Adding zero turns -0.0 into 0.0. Negative floats sort backwards by their bits, so those are flipped.

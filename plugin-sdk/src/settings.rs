@@ -56,6 +56,11 @@ impl Settings {
         self.values.keys().map(String::as_str)
     }
 
+    /// Every key with its value, for a plugin that keeps a copy. This does not count as reading them either.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), value.text.as_str()))
+    }
+
     /// The value as it was written, spaces included.
     pub fn raw(&self, key: &str) -> Option<&str> {
         let value = self.values.get(key)?;

@@ -1,0 +1,179 @@
+//! Keeps a node for an ask that does not fit yet, so that small containers cannot starve a large one. YARN calls this
+//! a reserved container.
+//!
+//! A hold is charged like the container that it stands for. An ask that has one has therefore had its turn, and takes
+//! the first room that appears, on the held node or on any other.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use heddle_plugin_sdk::scheduler::{Ask, AskId, Node, NodeId, PartitionId, Resources, Round, Table, View};
+
+use crate::Capacity;
+use crate::books::Account;
+use crate::locality::Distance;
+use crate::slab::Each;
+
+/// How many nodes are compared when choosing one to hold.
+const CANDIDATES: usize = 8;
+
+#[derive(Default)]
+pub struct Holds {
+    /// The holds that are charged.
+    by_node: Table<NodeId, AskId>,
+    /// The asks that have holds, by their size.
+    holders: Each<PartitionId, BTreeMap<Resources, BTreeSet<AskId>>>,
+    /// Nodes that may have more to offer, or a hold that is no longer of use.
+    to_review: VecDeque<NodeId>,
+    queued: Each<NodeId, bool>,
+}
+
+impl Holds {
+    pub fn review(&mut self, node: NodeId) {
+        if !std::mem::replace(&mut self.queued[node], true) {
+            self.to_review.push_back(node);
+        }
+    }
+
+    pub fn next_to_review(&mut self) -> Option<NodeId> {
+        self.to_review.pop_front().inspect(|&node| self.queued[node] = false)
+    }
+
+    pub fn holders(&self, partition: PartitionId) -> impl Iterator<Item = AskId> {
+        self.holders[partition].values().flatten().copied()
+    }
+}
+
+impl Capacity {
+    /// Holds the node that is nearest to having room for the ask, if any will do.
+    pub(crate) fn try_hold(&mut self, round: &mut Round<'_>, id: AskId) -> bool {
+        let (view, demand, calculator) = (round.view(), &self.asks[id], &self.config.calculator);
+        if demand.holds.len() + demand.claims as usize >= demand.count as usize {
+            return false;
+        }
+        let (ask, least) = (&view[id], calculator.least(demand.needs));
+        let query = self.rooms.query(&least, &ask.size);
+        let candidates: Box<dyn Iterator<Item = NodeId>> = match ask.node {
+            Some(node) => Box::new(view.nodes().get(node).map(|node| node.id).into_iter()),
+            None if ask.relax => Box::new(self.rooms.matching(ask.partition, &query)),
+            None => Box::new(self.wished_nodes(ask, Distance::Host).chain(self.wished_nodes(ask, Distance::Rack))),
+        };
+        let worth_holding = |node: &&Node| {
+            !self.is_withheld(node) && calculator.fits(&least, &node.free()) && self.could_serve(view, ask, node)
+        };
+        let shortfall = |node: &Node| calculator.share(&(ask.size - node.free()), &ask.size, demand.needs);
+        let nodes = candidates.map(|node| &view[node]).filter(worth_holding).take(CANDIDATES);
+        let Some(node) = nodes.min_by(|a, b| shortfall(a).total_cmp(&shortfall(b))).map(|node| node.id) else {
+            return false;
+        };
+        let held = round.hold(id, node).is_ok();
+        if held {
+            self.record_hold(round.view(), node);
+        }
+        held
+    }
+
+    /// Whether the node will have room once its tasks end. AMs stay until their own tasks have run, so waiting for
+    /// one to leave could be waiting for ever.
+    fn could_serve(&self, view: &View, ask: &Ask, node: &Node) -> bool {
+        let masters = node.containers.iter().map(|&id| &view[id]).filter(|container| container.master);
+        node.partition == ask.partition
+            && view.allows(ask.id, node.id)
+            && self.config.calculator.fits(&ask.size, &(node.size - masters.map(|master| master.size).sum()))
+    }
+
+    /// Charges the hold that the view shows on a node.
+    pub(crate) fn record_hold(&mut self, view: &View, node: NodeId) {
+        self.forget_hold(node);
+        self.update_room(&view[node]);
+        let Some(ask) = view[node].hold.map(|hold| hold.ask) else { return };
+        let Some(demand) = self.asks.get_mut(ask) else { return };
+        demand.holds.push(node);
+        self.holds.by_node.insert(node, ask);
+        self.holds.holders[demand.partition].entry(demand.size).or_default().insert(ask);
+        let (app, partition, size) = (demand.app, demand.partition, demand.size);
+        self.charge_hold(app, partition, size);
+        self.list_ask(ask);
+    }
+
+    /// Takes a node's hold off the books. If the ledger still has it, the node's review ends it there too.
+    pub(crate) fn forget_hold(&mut self, node: NodeId) {
+        let Some(ask) = self.holds.by_node.remove(node) else { return };
+        let demand = &mut self.asks[ask];
+        demand.holds.retain(|&held| held != node);
+        let (app, partition, size) = (demand.app, demand.partition, demand.size);
+        let holders = &mut self.holds.holders[partition];
+        if demand.holds.is_empty() && holders.get_mut(&size).is_some_and(|asks| asks.remove(&ask) && asks.is_empty()) {
+            holders.remove(&size);
+        }
+        self.charge_hold(app, partition, Resources::ZERO - size);
+        self.wake_ask(ask);
+        self.holds.review(node);
+    }
+
+    pub(crate) fn release_hold(&mut self, round: &mut Round<'_>, node: NodeId) {
+        if round.view()[node].hold.is_some() && round.release_hold(node).is_ok() {
+            self.forget_hold(node);
+            self.update_room(&round.view()[node]);
+        }
+    }
+
+    /// Has an ask's holds looked at again, after a change in where it may run.
+    pub(crate) fn review_holds(&mut self, ask: AskId) {
+        self.asks.get(ask).into_iter().flat_map(|demand| &demand.holds).for_each(|&node| self.holds.review(node));
+    }
+
+    /// Has the newest holds looked at again, if the ask now has more than it needs.
+    pub(crate) fn review_surplus_holds(&mut self, ask: AskId) {
+        let demand = &self.asks[ask];
+        demand.holds.iter().skip(demand.count as usize).for_each(|&node| self.holds.review(node));
+    }
+
+    /// Offers a node's room to those who have a right to it, and then wakes those who were waiting for room.
+    pub(crate) fn review_node(&mut self, round: &mut Round<'_>, node: NodeId) {
+        if round.view().nodes().get(node).is_none() {
+            return;
+        }
+        self.serve_claims(round, node);
+        self.serve_hold(round, node);
+        while !self.is_withheld(&round.view()[node]) {
+            let Some(ask) = self.holder_for(round.view(), &round.view()[node]) else {
+                return self.wake_for(round.view(), node);
+            };
+            let traded = self.asks[ask].holds[0];
+            self.release_hold(round, traded);
+            if !self.grant(round, ask, node) {
+                return;
+            }
+        }
+    }
+
+    fn serve_hold(&mut self, round: &mut Round<'_>, id: NodeId) {
+        let (view, node) = (round.view(), &round.view()[id]);
+        let Some(ask) = node.hold.map(|hold| &view[hold.ask]) else { return };
+        let of_use = self.holds.by_node.get(id) == Some(&ask.id)
+            && self.asks[ask.id].open
+            && self.asks[ask.id].holds.len() <= ask.count as usize
+            && self.could_serve(view, ask, node)
+            && self.over_maximum(self.apps[ask.app].leaf, ask.partition, &ask.size, &ask.size).is_none();
+        let (ask, fits) = (ask.id, self.config.calculator.fits(&ask.size, &node.free()));
+        if !of_use || (fits && !self.grant(round, ask, id)) {
+            self.release_hold(round, id);
+        }
+    }
+
+    /// An ask that would trade one of its holds for room on this node.
+    fn holder_for(&self, view: &View, node: &Node) -> Option<AskId> {
+        let free = node.free();
+        let fitting =
+            self.holds.holders[node.partition].iter().filter(|(size, _)| self.config.calculator.fits(size, &free));
+        fitting.flat_map(|(_, asks)| asks).copied().find(|&ask| {
+            let demand = &self.asks[ask];
+            let Account { leaf, user, .. } = self.apps[demand.app];
+            let credit = if self.config.continue_looking { demand.size } else { Resources::ZERO };
+            demand.open
+                && view.allows(ask, node.id)
+                && self.over_maximum(leaf, demand.partition, &demand.size, &credit).is_none()
+                && (self.config.continue_looking || self.over_user_limit(user, demand.into()).is_none())
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! Preemption between queues: a leaf below its guarantee takes from leaves that are above their ideal.
+//!
+//! A leaf never gains more than its own ideal this way, so what it gains cannot be taken back, and the moves end.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use heddle_plugin_sdk::order::sortable;
+use heddle_plugin_sdk::scheduler::{AskId, Container, Resources};
+
+use super::ideal::ideals;
+use super::plan::{Candidate, Planner, Search};
+use crate::calculator::Kinds;
+use crate::limits::{Among, Setting};
+use crate::shares::Exact;
+use crate::slab::Each;
+use crate::tree::{Queue, QueueId};
+
+/// Allows for the error in an ideal, which is far below one unit of any resource.
+const SLACK: f64 = 1e-3;
+
+/// A leaf that is owed room.
+struct Creditor {
+    leaf: QueueId,
+    /// The most that it may come to use.
+    target: Exact,
+    /// Its asks, the most urgent last, with the number of containers that are not planned yet.
+    asks: Vec<(AskId, u32)>,
+    search: Option<Search>,
+}
+
+impl Planner<'_> {
+    /// `leaves` are those that have asks.
+    pub(super) fn between_queues(&mut self, leaves: &[QueueId]) {
+        let balances = self.config.balance_wait_ms.is_some();
+        let below = |leaf: QueueId| {
+            self.has_less_than(leaf, &self.scheduler.tree[leaf].parts[self.partition].due.exact_guaranteed)
+        };
+        if !balances && !leaves.iter().copied().any(below) {
+            return;
+        }
+        let mut wanted = Each::default();
+        leaves.iter().for_each(|&leaf| wanted[leaf] = self.wanted_by(leaf));
+        let ideals = ideals(self.scheduler, self.partition, &wanted);
+        let mut creditors: Vec<_> = leaves.iter().filter_map(|&leaf| self.creditor(leaf, ideals[leaf])).collect();
+        if creditors.is_empty() {
+            return;
+        }
+        let candidates = self.candidates(&ideals);
+        let yields = |planner: &Planner, container: &Container, lacking: Kinds| {
+            let leaf = planner.scheduler.apps[container.app].leaf;
+            let used = planner.queue_uses(leaf);
+            lacking.iter().any(|kind| container.size[kind] > 0 && used[kind] as f64 > ideals[leaf][kind] + SLACK)
+        };
+        let owed: f64 = creditors.iter().map(|creditor| self.owed_to(creditor)).sum();
+        let budget = owed.min(self.config.per_round) * self.config.natural_termination;
+        self.steps = 4 * candidates.len() + 100_000;
+
+        // One container at a time, to the leaf that has the least of its target.
+        let turn = |planner: &Planner, index: usize, creditor: &Creditor| {
+            let has = planner.share(&planner.queue_uses(creditor.leaf));
+            Reverse((sortable(has / (has + planner.owed_to(creditor))), index))
+        };
+        let mut turns: BinaryHeap<_> = creditors.iter().enumerate().map(|(index, it)| turn(self, index, it)).collect();
+        while let Some(Reverse((_, index))) =
+            turns.pop().filter(|_| self.cost < budget * (1.0 - 1e-9) && self.steps > 0)
+        {
+            let creditor = &mut creditors[index];
+            let Some((ask, count)) = creditor.asks.pop() else { continue };
+            let mut search = creditor.search.take().unwrap_or_else(|| Search::new(ask, 0, f64::INFINITY));
+            self.steps -= 1;
+            if let Some(wait_ms) = self.wait_for(creditor, ask) {
+                search.wait_ms = wait_ms;
+                if self.make_room(&mut search, &candidates, &yields) && count > 1 {
+                    creditor.asks.push((ask, count - 1));
+                    creditor.search = Some(search);
+                }
+            }
+            turns.push(turn(self, index, creditor));
+        }
+    }
+
+    fn has_less_than(&self, leaf: QueueId, amount: &Exact) -> bool {
+        let used = self.queue_uses(leaf);
+        (0..self.scheduler.config.calculator.kinds).any(|kind| used[kind] as f64 + 1.0 <= amount[kind] + SLACK)
+    }
+
+    /// What a leaf's active applications ask for, as far as each user could ever be given it.
+    fn wanted_by(&self, leaf: QueueId) -> Resources {
+        let scheduler = &*self.scheduler;
+        let mut by_user = BTreeMap::<_, Resources>::new();
+        for &(_, app) in scheduler.tree[leaf].apps.iter().filter(|&&(_, app)| scheduler.apps[app].active) {
+            for ask in self.asks_of(app).map(|ask| &self.view[ask]) {
+                *by_user.entry(scheduler.apps[app].user).or_default() += ask.size * ask.count;
+            }
+        }
+        let setting = Setting { partition: self.partition, borrows: false, needs: Kinds::ALL };
+        let (calculator, most) = (&scheduler.config.calculator, scheduler.user_limit(leaf, setting, Among::All).most);
+        let allowed = |(user, asked): (_, Resources)| {
+            let most = calculator.scale_up(&most, scheduler.users[user].weight) + calculator.minimum;
+            (most - self.user_uses(user)).zip(asked, |left, asked| left.clamp(0, asked.max(0)))
+        };
+        by_user.into_iter().map(allowed).sum()
+    }
+
+    fn creditor(&mut self, leaf: QueueId, ideal: Exact) -> Option<Creditor> {
+        let guaranteed = self.scheduler.tree[leaf].parts[self.partition].due.exact_guaranteed;
+        let balances = self.config.balance_wait_ms.is_some();
+        let target = if balances { ideal } else { std::array::from_fn(|kind| ideal[kind].min(guaranteed[kind])) };
+        if !self.has_less_than(leaf, &target) {
+            return None;
+        }
+        let asks = self.apps_in_order(leaf).into_iter().flat_map(|app| self.asks_of(app));
+        let mut asks: Vec<_> = asks.map(|ask| (ask, self.view[ask].count)).collect();
+        asks.reverse();
+        Some(Creditor { leaf, target, asks, search: None })
+    }
+
+    /// As a share of the partition.
+    fn owed_to(&self, creditor: &Creditor) -> f64 {
+        let used = self.queue_uses(creditor.leaf);
+        self.share(&self.scheduler.config.calculator.each(|kind| (creditor.target[kind] + SLACK) as i64 - used[kind]))
+    }
+
+    /// The notice that the victims of the ask's next container get, if the leaf and the user are owed that container.
+    fn wait_for(&self, creditor: &Creditor, ask: AskId) -> Option<u64> {
+        let (scheduler, demand) = (&*self.scheduler, &self.scheduler.asks[ask]);
+        let (queue, user) = (&scheduler.tree[creditor.leaf], scheduler.apps[demand.app].user);
+        let after = self.queue_uses(creditor.leaf) + demand.size;
+        let within = |most: &Exact| demand.needs.iter().all(|kind| after[kind] as f64 <= most[kind] + SLACK);
+
+        // The user limit as it will be when the leaf has reached its target.
+        let calculator = &scheduler.config.calculator;
+        let fraction = queue.config.user_minimum.max(1.0 / queue.asking_users.weight().max(f64::MIN_POSITIVE));
+        let fair = calculator.each(|kind| (creditor.target[kind] * fraction).ceil() as i64);
+        let limit = fair.zip(scheduler.user_limit(creditor.leaf, demand.into(), Among::All).most, i64::min);
+        let limit = calculator.share(&limit, &scheduler.pools[self.partition].total, demand.needs);
+        if !within(&creditor.target) || scheduler.user_share(user, &self.user_uses(user), demand.into()) > limit {
+            None
+        } else if within(&queue.parts[self.partition].due.exact_guaranteed) {
+            Some(self.config.wait_ms)
+        } else {
+            self.config.balance_wait_ms
+        }
+    }
+
+    /// First the holds of leaves that are above their guarantee, which cost no one any work. Then the containers of
+    /// leaves above their ideal and the dead zone, from the leaf that is furthest above.
+    fn candidates(&mut self, ideals: &Each<QueueId, Exact>) -> Vec<Candidate> {
+        let (scheduler, kinds) = (&*self.scheduler, 0..self.scheduler.config.calculator.kinds);
+        let outside_dead_zone = |queue: &Queue, used: &Resources, kind: usize| {
+            let guaranteed = queue.parts[self.partition].due.exact_guaranteed[kind];
+            queue.config.preemptable && used[kind] as f64 > guaranteed * (1.0 + self.config.dead_zone) + SLACK
+        };
+        let mut candidates = Vec::new();
+        for demand in scheduler.holds.holders(self.partition).map(|ask| &scheduler.asks[ask]) {
+            let queue = &scheduler.tree[scheduler.apps[demand.app].leaf];
+            if kinds.clone().any(|kind| outside_dead_zone(queue, &queue.parts[self.partition].used, kind)) {
+                candidates.extend(demand.holds.iter().map(|&node| (node, None)));
+            }
+        }
+        let excess = |queue: &Queue| {
+            let (used, total) = (self.queue_uses(queue.id), &scheduler.pools[self.partition].total);
+            let above = kinds.clone().filter(|&kind| outside_dead_zone(queue, &used, kind));
+            let excess = above.map(|kind| (used[kind] as f64 - ideals[queue.id][kind] - SLACK) / total[kind] as f64);
+            Some((excess.fold(0.0, f64::max), queue.id)).filter(|&(excess, _)| excess > 0.0)
+        };
+        let mut debtors: Vec<_> = scheduler.tree.all().filter(|queue| queue.config.leaf).filter_map(excess).collect();
+        debtors.sort_by(|a, b| b.0.total_cmp(&a.0));
+
+        let mut apps = Vec::new();
+        for (_, leaf) in debtors {
+            let mut last_first = self.apps_in_order(leaf);
+            last_first.reverse();
+            let setting = Setting { partition: self.partition, borrows: false, needs: Kinds::ALL };
+            let limit = self.scheduler.user_limit_share(leaf, setting, Among::All);
+            last_first.sort_by_cached_key(|&app| {
+                let user = self.scheduler.apps[app].user;
+                self.scheduler.user_share(user, &self.user_uses(user), setting) <= limit
+            });
+            apps.append(&mut last_first);
+        }
+        candidates.extend(self.victims_among(apps.into_iter()));
+        candidates
+    }
+}

@@ -1,0 +1,197 @@
+//! Divides each partition down the tree into guarantees and maximums.
+//!
+//! For each resource, absolute amounts come first, percentages take from the rest, and weights share what is left.
+//! Dividing is put off until a turn or a question needs it, so a batch of new nodes costs one pass.
+
+use std::collections::BTreeSet;
+
+use heddle_plugin_sdk::scheduler::{PartitionId, Resources, View};
+
+use crate::Capacity;
+use crate::calculator::ROUNDING;
+use crate::config::{Amount, Amounts, Creation, Origin};
+use crate::lanes::Trigger;
+use crate::slab::Each;
+use crate::tree::{Queue, QueueId, ROOT};
+
+/// An amount of each resource before rounding.
+pub type Exact = [f64; Resources::MAX_TYPES];
+
+/// A queue's due in one partition.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Due {
+    pub guaranteed: Resources,
+    pub maximum: Resources,
+    pub exact_guaranteed: Exact,
+    pub exact_maximum: Exact,
+    /// By memory: the guarantee and the maximum as fractions of the parent's, and the guarantee of the partition's.
+    /// Percentages and weights have these even while the partition is empty.
+    pub capacity: f64,
+    pub max_capacity: f64,
+    pub absolute_capacity: f64,
+    /// Whether the maximum is below the parent's. If not, the parent's limit or the nodes will do the limiting.
+    pub capped: bool,
+}
+
+/// What is known of a partition. It stays when the partition is removed, as asks for it may.
+#[derive(Default)]
+pub struct Pool {
+    pub label: String,
+    /// Whether asks for the default partition may borrow here.
+    pub lends: bool,
+    /// The size that the dues were last divided from.
+    pub total: Resources,
+}
+
+#[derive(Default)]
+pub struct Pools {
+    pub each: Each<PartitionId, Pool>,
+    /// Partitions whose size may have changed.
+    pub resized: BTreeSet<PartitionId>,
+    /// Parents whose children have changed.
+    pub regrouped: BTreeSet<QueueId>,
+}
+
+impl Pools {
+    pub fn ids(&self) -> impl Iterator<Item = PartitionId> + use<> {
+        (0..self.each.rows().len() as u32).map(PartitionId)
+    }
+}
+
+impl std::ops::Index<PartitionId> for Pools {
+    type Output = Pool;
+
+    fn index(&self, id: PartitionId) -> &Pool {
+        &self.each[id]
+    }
+}
+
+impl Capacity {
+    pub(crate) fn settle_shares(&mut self, view: &View) {
+        while let Some(partition) = self.pools.resized.pop_first() {
+            let total = view.partitions().get(partition).map(|partition| partition.total).unwrap_or_default();
+            self.pools.each[partition].total = total;
+            let exact = std::array::from_fn(|kind| total[kind] as f64);
+            self.tree[ROOT].parts[partition].due = Due::new(exact, exact, [1.0; 3], false);
+            self.divide(ROOT, partition, true);
+            self.remeasure_users(partition);
+            self.wake(partition, &Trigger::Shares);
+        }
+        while let Some(parent) = self.pools.regrouped.pop_first() {
+            for partition in self.pools.ids() {
+                self.divide(parent, partition, false);
+                self.wake(partition, &Trigger::Shares);
+            }
+        }
+    }
+
+    /// With `resized`, even a queue whose due is the same has a new standing.
+    fn divide(&mut self, parent: QueueId, partition: PartitionId, resized: bool) {
+        let Some(queue) = self.tree.get(parent) else { return };
+        for (child, due) in queue.children.clone().into_iter().zip(self.dues_under(queue, partition)) {
+            if resized || self.tree[child].parts[partition].due != due {
+                self.tree[child].parts[partition].due = due;
+                self.rerank_queue(child, partition);
+                self.activation.retry(&self.tree[child]);
+                self.divide(child, partition, resized);
+            }
+        }
+    }
+
+    fn dues_under(&self, parent: &Queue, partition: PartitionId) -> Vec<Due> {
+        let (above, label) = (&parent.parts[partition].due, &self.pools[partition].label);
+        let quota = |child: QueueId| self.tree[child].config.partitions.quota(label);
+        let mut capacities: Vec<_> = parent.children.iter().map(|&child| &quota(child).capacity).collect();
+        if let Creation::Managed { .. } = parent.config.creation {
+            self.withhold_guarantees(parent, above, &mut capacities);
+        }
+        let kinds = 0..self.config.types.len().min(Resources::MAX_TYPES);
+        let fractions: Vec<_> =
+            kinds.clone().map(|kind| fractions(&capacities, kind, above.exact_guaranteed[kind])).collect();
+        let due = |(position, &child): (usize, &QueueId)| {
+            let (mut guaranteed, mut maximum) = (Exact::default(), Exact::default());
+            let max_fraction = |kind: usize| match quota(child).maximum.each[kind] {
+                Amount::Fraction(fraction) => fraction,
+                Amount::Absolute(amount) if amount < above.exact_maximum[kind] => amount / above.exact_maximum[kind],
+                _ => 1.0,
+            };
+            for kind in kinds.clone() {
+                maximum[kind] = above.exact_maximum[kind] * max_fraction(kind);
+                guaranteed[kind] = above.exact_guaranteed[kind] * fractions[kind][position];
+                if !self.config.legacy {
+                    guaranteed[kind] = guaranteed[kind].min(maximum[kind]);
+                }
+            }
+            let capacity = fractions[0][position];
+            let capped = (0..self.config.calculator.kinds).any(|kind| max_fraction(kind) < 1.0);
+            Due::new(guaranteed, maximum, [capacity, max_fraction(0), capacity * above.absolute_capacity], capped)
+        };
+        parent.children.iter().enumerate().map(due).collect()
+    }
+
+    /// YARN's `GuaranteedOrZeroCapacityOverTimePolicy`: a managed parent's leaves get their template's guarantee while
+    /// they have applications and it lasts. They are served by their oldest application, which a snapshot shows.
+    fn withhold_guarantees(&self, parent: &Queue, above: &Due, capacities: &mut [&Amounts]) {
+        let children = parent.children.iter().map(|&child| &self.tree[child]);
+        let mut by_age: Vec<_> = children.enumerate().collect();
+        by_age.sort_by_key(|(_, child)| (child.config.origin == Origin::Managed, child.apps.first().copied()));
+        let mut left = 1.0 + ROUNDING;
+        for (position, child) in by_age {
+            let wanted = self.part_of_parent(capacities[position], above);
+            if child.config.origin != Origin::Managed || (!child.apps.is_empty() && wanted <= left) {
+                left -= wanted;
+            } else {
+                capacities[position] = &Amounts::NONE;
+            }
+        }
+    }
+
+    /// The largest fraction of a parent's guarantee that a capacity other than a weight takes.
+    pub(crate) fn part_of_parent(&self, capacity: &Amounts, above: &Due) -> f64 {
+        let part = |kind: usize| match capacity.each[kind] {
+            Amount::Fraction(fraction) => fraction,
+            Amount::Absolute(amount) if amount > 0.0 => amount / above.exact_guaranteed[kind],
+            _ => 0.0,
+        };
+        (0..self.config.calculator.kinds).map(part).fold(0.0, f64::max)
+    }
+}
+
+/// Each sibling's fraction of the `whole` that their parent has of one resource.
+fn fractions(capacities: &[&Amounts], kind: usize, whole: f64) -> Vec<f64> {
+    let (mut absolute, mut percent, mut weights) = (0.0, 0.0, 0.0);
+    for capacity in capacities {
+        match capacity.each[kind] {
+            Amount::Absolute(amount) => absolute += amount,
+            Amount::Fraction(fraction) => percent += fraction,
+            Amount::Weight(weight) => weights += weight,
+        }
+    }
+    // Amounts that the parent cannot cover shrink alike.
+    let per_unit = if whole > 0.0 { 1.0 / whole.max(absolute) } else { 0.0 };
+    let rest = (1.0 - absolute * per_unit).max(0.0);
+    let fraction = |capacity: &&Amounts| match capacity.each[kind] {
+        Amount::Absolute(amount) => amount * per_unit,
+        Amount::Fraction(fraction) => rest * fraction / f64::max(percent, 1.0),
+        Amount::Weight(weight) if weight > 0.0 => rest * (1.0 - percent).max(0.0) * weight / weights,
+        Amount::Weight(_) => 0.0,
+    };
+    capacities.iter().map(fraction).collect()
+}
+
+impl Due {
+    fn new(guaranteed: Exact, maximum: Exact, fractions: [f64; 3], capped: bool) -> Due {
+        let whole = |exact: Exact| Resources::from(&exact.map(|amount| (amount + ROUNDING) as i64)[..]);
+        let [capacity, max_capacity, absolute_capacity] = fractions;
+        Due {
+            guaranteed: whole(guaranteed),
+            maximum: whole(maximum),
+            exact_guaranteed: guaranteed,
+            exact_maximum: maximum,
+            capacity,
+            max_capacity,
+            absolute_capacity,
+            capped,
+        }
+    }
+}
