@@ -24,12 +24,13 @@ pub struct Mappings {
     rules: Vec<Rule>,
     /// Whether the rules also apply to a submission that names its queue.
     overrides: bool,
+    /// The parents whose queues take only what a rule sends them, so that no one can use another user's by naming it.
+    managed_parents: Vec<String>,
 }
 
 impl Plugin for Mappings {
     const SUMMARY: &str = "Maps users, groups and application names to queues, as the CapacityScheduler does";
-    const HADOOP_PREFIXES: &[&str] =
-        &["yarn.scheduler.capacity.queue-mappings", "yarn.scheduler.capacity.mapping-rule-", APP_NAME_KEY];
+    const HADOOP_PREFIXES: &[&str] = &[PREFIX, APP_NAME_KEY];
 
     fn configure(settings: &mut Settings) -> Result<Self, Invalid> {
         let overrides = settings.text(&key(settings, "queue-mappings-override.enable"));
@@ -40,7 +41,11 @@ impl Plugin for Mappings {
             "json" => json_rules(settings, &format_key)?,
             other => return Err(Invalid::new(format_key, format!("{other:?} is neither legacy nor json"))),
         };
-        Ok(Mappings { rules, overrides })
+        let managed = |(key, value): (&str, &str)| {
+            let path = key.strip_prefix(PREFIX)?.strip_suffix(".auto-create-child-queue.enabled")?;
+            value.trim().eq_ignore_ascii_case("true").then(|| path.to_owned())
+        };
+        Ok(Mappings { rules, overrides, managed_parents: settings.entries().filter_map(managed).collect() })
     }
 }
 
@@ -70,8 +75,8 @@ fn json_rules(settings: &mut Settings, format_key: &str) -> Result<Vec<Rule>, In
     Ok(Vec::new())
 }
 
-impl Placement for Mappings {
-    fn place(&self, submission: &Submission, queues: &dyn QueueTree) -> Decision {
+impl Mappings {
+    fn apply_rules(&self, submission: &Submission, queues: &dyn QueueTree) -> Decision {
         if self.rules.is_empty() || !(self.overrides || variables::names_no_queue(submission)) {
             return Decision::Pass;
         }
@@ -97,6 +102,27 @@ impl Placement for Mappings {
             return outcome.map_or_else(|cause| rejection(&format!("found no queue: {cause}")), Decision::Queue);
         }
         Decision::Pass
+    }
+
+    /// The managed parent of a queue that was or would be made on demand.
+    fn manager_of(&self, name: &str, queues: &dyn QueueTree) -> Option<&String> {
+        if self.managed_parents.is_empty() {
+            return None;
+        }
+        let path = target::resolve(name, true, queues).ok()?;
+        let (parent, _) = path.rsplit_once('.').filter(|_| queues.find(&path).iter().all(|queue| queue.on_demand))?;
+        self.managed_parents.iter().find(|managed| *managed == parent)
+    }
+}
+
+impl Placement for Mappings {
+    fn place(&self, submission: &Submission, queues: &dyn QueueTree) -> Decision {
+        match self.apply_rules(submission, queues) {
+            Decision::Pass => self.manager_of(&submission.queue, queues).map_or(Decision::Pass, |parent| {
+                Decision::Reject(format!("only a queue mapping can place an application under {parent}; name no queue"))
+            }),
+            decision => decision,
+        }
     }
 
     fn check(&self, queues: &dyn QueueTree, settings: &mut Settings) -> Result<(), Invalid> {

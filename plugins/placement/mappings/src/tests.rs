@@ -107,3 +107,11 @@ fn a_rule_that_can_never_work_is_refused_by_name() {
         assert!(refusal.contains(words), "{refusal}");
     }
 }
+
+#[test]
+fn only_a_rule_reaches_a_managed_parents_queues() {
+    let mappings =
+        load(&[("queue-mappings", "u:%user:users.%user"), ("root.users.auto-create-child-queue.enabled", "true")]);
+    let placed = ["", "users.bob", "teams.bob"].map(|queue| place(mappings.as_ref().unwrap(), queue));
+    assert_eq!(placed, ["root.users.al_dot_ice", "reject", "pass"]);
+}

@@ -8,6 +8,7 @@ use crate::books::Account;
 use crate::lanes::{Lane, Trigger};
 use crate::locality;
 use crate::timers::Timer;
+use crate::tree::ROOT;
 
 impl Capacity {
     pub(crate) fn allocate(&mut self, round: &mut Round<'_>) {
@@ -40,7 +41,8 @@ impl Capacity {
     fn is_open(&self, lane: &Lane) -> bool {
         let least = self.config.calculator.least(lane.needs);
         // An ask for no memory grows a container, and can use a node that is too full to be on offer.
-        !lane.queues[crate::tree::ROOT].members.is_empty()
+        !lane.queues[ROOT].members.is_empty()
+            && !self.is_stalled(lane, ROOT)
             && (!lane.needs.has(0) || self.rooms.may_match(lane.partition, &self.rooms.query(&least, &least)))
     }
 

@@ -85,8 +85,8 @@ pub struct Demand {
     pub claims: u32,
     /// When it began to wait for a node near its data.
     pub waiting_since: Time,
-    /// The place that served it last, where the next search starts.
-    pub last_place: String,
+    /// The wished-for host that served it last, after which the next search starts.
+    pub last_host: String,
 }
 
 impl Capacity {
@@ -204,7 +204,7 @@ impl Capacity {
             holds: Vec::new(),
             claims: 0,
             waiting_since: ask.since,
-            last_place: String::new(),
+            last_host: String::new(),
         };
         self.asks.insert(id, demand);
         self.open_lanes(id);

@@ -9,9 +9,15 @@ impl Capacity {
         match *event {
             Event::PartitionSet(id) => self.set_partition(view, id, &view[id].name, !view[id].exclusive),
             Event::PartitionRemoved(ref partition) => self.set_partition(view, partition.id, &partition.name, false),
-            Event::NodeAdded(node) => self.add_node(&view[node]),
-            Event::NodeChanged { node, old_partition, ref old_rack, .. } => {
+            Event::NodeAdded(node) => {
+                self.add_node(&view[node]);
+                self.pools.resized.insert(view[node].partition);
+            }
+            Event::NodeChanged { node, old_size, old_partition, ref old_rack, .. } => {
                 self.change_node(view, &view[node], old_partition, old_rack);
+                if (old_size, old_partition) != (view[node].size, view[node].partition) {
+                    self.pools.resized.extend([old_partition, view[node].partition]);
+                }
             }
             Event::NodeRemoved(ref node) => {
                 self.forget_hold(node.id);
@@ -80,14 +86,12 @@ impl Capacity {
         self.rooms.add(node);
         self.update_room(node);
         self.holds.review(node.id);
-        self.pools.resized.insert(node.partition);
     }
 
     fn change_node(&mut self, view: &View, node: &Node, old_partition: PartitionId, old_rack: &str) {
         self.rooms.remove(node.id, &node.host, old_rack);
         self.add_node(node);
         if node.partition != old_partition {
-            self.pools.resized.insert(old_partition);
             for container in node.containers.iter().map(|&container| &view[container]) {
                 self.charge_app(container.app, old_partition, Resources::ZERO - container.size);
                 self.charge_app(container.app, node.partition, container.size);

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use heddle_plugin_sdk::scheduler::{Ask, AskId, Node, NodeId, PartitionId, Resources, Round, Table, View};
 
 use crate::Capacity;
-use crate::books::Account;
+
 use crate::locality::Distance;
 use crate::slab::Each;
 
@@ -141,7 +141,8 @@ impl Capacity {
             };
             let traded = self.asks[ask].holds[0];
             self.release_hold(round, traded);
-            if !self.grant(round, ask, node) {
+            // A maximum may have fallen since the hold began. The ask then waits like any other.
+            if !self.is_at_maximum(ask) && !self.grant(round, ask, node) {
                 return;
             }
         }
@@ -168,12 +169,9 @@ impl Capacity {
             self.holds.holders[node.partition].iter().filter(|(size, _)| self.config.calculator.fits(size, &free));
         fitting.flat_map(|(_, asks)| asks).copied().find(|&ask| {
             let demand = &self.asks[ask];
-            let Account { leaf, user, .. } = self.apps[demand.app];
-            let credit = if self.config.continue_looking { demand.size } else { Resources::ZERO };
-            demand.open
-                && view.allows(ask, node.id)
-                && self.over_maximum(leaf, demand.partition, &demand.size, &credit).is_none()
-                && (self.config.continue_looking || self.over_user_limit(user, demand.into()).is_none())
+            let user = self.apps[demand.app].user;
+            let within_limits = || !self.is_at_maximum(ask) && self.over_user_limit(user, demand.into()).is_none();
+            demand.open && view.allows(ask, node.id) && (self.config.continue_looking || within_limits())
         })
     }
 }

@@ -28,6 +28,7 @@ mod report;
 mod rooms;
 mod shares;
 mod slab;
+mod sorting;
 mod timers;
 mod tree;
 

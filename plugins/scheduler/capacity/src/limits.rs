@@ -1,6 +1,6 @@
 //! The limits on a queue, a user and their AMs. Nothing here changes any state.
 
-use heddle_plugin_sdk::scheduler::{PartitionId, Resources};
+use heddle_plugin_sdk::scheduler::{AskId, PartitionId, Resources};
 
 use crate::Capacity;
 use crate::books::{Demand, UserId, WHOLE};
@@ -113,6 +113,12 @@ impl Capacity {
             let lacking = self.config.calculator.lacking(size, &(part.due.maximum - part.used + *credit));
             (lacking != Kinds::NONE).then_some((queue, lacking))
         })
+    }
+
+    /// Whether another container for the ask would pass a maximum in the ask's own partition.
+    pub(crate) fn is_at_maximum(&self, ask: AskId) -> bool {
+        let demand = &self.asks[ask];
+        self.over_maximum(self.apps[demand.app].leaf, demand.partition, &demand.size, &Resources::ZERO).is_some()
     }
 
     /// What a leaf could still get, given its maximum and what the rest of the tree uses.

@@ -98,9 +98,14 @@ impl Capacity {
 
     /// The nodes on the hosts, or on the racks, that an ask still wishes for.
     pub(crate) fn wished_nodes<'a>(&'a self, ask: &'a Ask, wanted: Distance) -> impl Iterator<Item = NodeId> + 'a {
-        let last = self.asks[ask.id].last_place.as_str();
-        let after = ask.places.range::<str, _>((Bound::Excluded(last), Bound::Unbounded));
-        let places = after.chain(ask.places.range::<str, _>((Bound::Unbounded, Bound::Included(last))));
+        use Bound::{Excluded, Included, Unbounded};
+        let last = self.asks[ask.id].last_host.as_str();
+        // Racks start with a slash, which sorts just before a zero.
+        let ranges = match wanted {
+            Distance::Rack => [(Included("/"), Excluded("0")), (Included(""), Excluded(""))],
+            _ => [(Excluded(last), Unbounded), (Unbounded, Included(last))],
+        };
+        let places = ranges.into_iter().flat_map(|range| ask.places.range::<str, _>(range));
         let wished = places.filter(move |(name, place)| place.count > 0 && is_rack(name) == (wanted == Distance::Rack));
         wished.flat_map(|(name, _)| self.rooms.at(name))
     }
@@ -109,8 +114,8 @@ impl Capacity {
     pub(crate) fn note_distance(&mut self, view: &View, ask: &Ask, node: &Node, distance: Distance) {
         let demand = &mut self.asks[ask.id];
         match distance {
-            Distance::Host => demand.last_place.clone_from(&node.host),
-            Distance::Rack if self.config.locality.rack_restarts_wait => demand.last_place.clone_from(&node.rack),
+            Distance::Host => demand.last_host.clone_from(&node.host),
+            Distance::Rack if self.config.locality.rack_restarts_wait => {}
             _ => return,
         }
         demand.waiting_since = view.now();

@@ -213,11 +213,15 @@ impl Capacity {
         }
     }
 
+    pub(crate) fn is_stalled(&self, lane: &Lane, queue: QueueId) -> bool {
+        !lane.borrows && self.tree[queue].parts[lane.partition].stalled.overlaps(lane.needs)
+    }
+
     fn relist_lineage(&mut self, view: &View, index: usize, mut queue: QueueId) {
         while let Some(parent) = self.tree[queue].parent {
             let lane = &self.lanes[index];
-            let stalled = !lane.borrows && self.tree[queue].parts[lane.partition].stalled.overlaps(lane.needs);
-            let (ready, partition) = (!stalled && !lane.queues[queue].members.is_empty(), lane.partition);
+            let ready = !lane.queues[queue].members.is_empty() && !self.is_stalled(lane, queue);
+            let partition = lane.partition;
             let rank = ready.then(|| self.queue_rank(view, queue, partition));
             let lane = &mut self.lanes[index];
             let old = lane.queues[queue].list(rank);

@@ -1,7 +1,5 @@
 //! Describes the queues, their shares and an application's headroom to the host.
 
-use std::collections::BTreeSet;
-
 use heddle_plugin_sdk::scheduler::{AppId, PartitionId, Resources, Share, View};
 use heddle_plugin_sdk::{Queue, QueueState};
 
@@ -57,9 +55,11 @@ impl Capacity {
     /// What the user's limit and the queue's maximum leave, over the partitions that the application has to do with.
     pub(crate) fn headroom_of(&self, view: &View, app: AppId) -> Resources {
         let Some(account @ &Account { leaf, user, .. }) = self.apps.get(app) else { return Resources::ZERO };
-        let mut partitions: BTreeSet<_> = view[app].asks().map(|ask| view[ask].partition).collect();
-        partitions.extend(self.pools.ids().filter(|&partition| account.used[partition] != Resources::ZERO));
-        partitions.insert(account.master_partition);
+        let concerns = |&partition: &PartitionId| {
+            partition == account.master_partition
+                || account.used[partition] != Resources::ZERO
+                || view[app].asks().any(|ask| view[ask].partition == partition)
+        };
         let (calculator, user) = (&self.config.calculator, &self.users[user]);
         let headroom = |partition: PartitionId| {
             let setting = Setting { partition, borrows: false, needs: calculator.needs(&calculator.minimum) };
@@ -72,6 +72,6 @@ impl Capacity {
         };
         let accessible =
             |partition: &PartitionId| self.tree[leaf].config.partitions.allows(&self.pools[*partition].label);
-        partitions.into_iter().filter(accessible).map(headroom).sum()
+        self.pools.ids().filter(accessible).filter(concerns).map(headroom).sum()
     }
 }

@@ -103,11 +103,8 @@ impl Rooms {
     /// The matching nodes, starting after the one that was last [taken](Self::took).
     pub fn matching<'a>(&'a self, partition: PartitionId, query: &'a Query) -> impl Iterator<Item = NodeId> + 'a {
         let index = &self.indexes[partition];
-        let from = move |slot| index.next(slot, query);
-        let slots = move |start| {
-            std::iter::once(start)
-                .flat_map(move |start| std::iter::successors(from(start), move |&slot| from(slot + 1)))
-        };
+        let slots =
+            move |mut from: usize| std::iter::from_fn(move || index.next(from, query).inspect(|slot| from = slot + 1));
         let wrapped = slots(0).take_while(|&slot| slot < index.cursor);
         slots(index.cursor).chain(wrapped).filter_map(|slot| index.nodes[slot])
     }

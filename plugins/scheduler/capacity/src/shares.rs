@@ -12,6 +12,7 @@ use crate::calculator::ROUNDING;
 use crate::config::{Amount, Amounts, Creation, Origin};
 use crate::lanes::Trigger;
 use crate::slab::Each;
+use crate::sorting::sort_by_number;
 use crate::tree::{Queue, QueueId, ROOT};
 
 /// An amount of each resource before rounding.
@@ -72,7 +73,9 @@ impl Capacity {
             let total = view.partitions().get(partition).map(|partition| partition.total).unwrap_or_default();
             self.pools.each[partition].total = total;
             let exact = std::array::from_fn(|kind| total[kind] as f64);
-            self.tree[ROOT].parts[partition].due = Due::new(exact, exact, [1.0; 3], false);
+            let nodes = Due { exact_guaranteed: exact, exact_maximum: exact, absolute_capacity: 1.0, ..Due::default() };
+            self.tree[ROOT].parts[partition].due = self.due(ROOT, partition, &nodes, |_| 1.0);
+            self.rerank_queue(ROOT, partition);
             self.divide(ROOT, partition, true);
             self.remeasure_users(partition);
             self.wake(partition, &Trigger::Shares);
@@ -100,33 +103,40 @@ impl Capacity {
 
     fn dues_under(&self, parent: &Queue, partition: PartitionId) -> Vec<Due> {
         let (above, label) = (&parent.parts[partition].due, &self.pools[partition].label);
-        let quota = |child: QueueId| self.tree[child].config.partitions.quota(label);
-        let mut capacities: Vec<_> = parent.children.iter().map(|&child| &quota(child).capacity).collect();
+        let capacity = |&child: &QueueId| &self.tree[child].config.partitions.quota(label).capacity;
+        let mut capacities: Vec<_> = parent.children.iter().map(capacity).collect();
         if let Creation::Managed { .. } = parent.config.creation {
             self.withhold_guarantees(parent, above, &mut capacities);
         }
-        let kinds = 0..self.config.types.len().min(Resources::MAX_TYPES);
-        let fractions: Vec<_> =
-            kinds.clone().map(|kind| fractions(&capacities, kind, above.exact_guaranteed[kind])).collect();
-        let due = |(position, &child): (usize, &QueueId)| {
-            let (mut guaranteed, mut maximum) = (Exact::default(), Exact::default());
-            let max_fraction = |kind: usize| match quota(child).maximum.each[kind] {
-                Amount::Fraction(fraction) => fraction,
-                Amount::Absolute(amount) if amount < above.exact_maximum[kind] => amount / above.exact_maximum[kind],
-                _ => 1.0,
-            };
-            for kind in kinds.clone() {
-                maximum[kind] = above.exact_maximum[kind] * max_fraction(kind);
-                guaranteed[kind] = above.exact_guaranteed[kind] * fractions[kind][position];
-                if !self.config.legacy {
-                    guaranteed[kind] = guaranteed[kind].min(maximum[kind]);
-                }
-            }
-            let capacity = fractions[0][position];
-            let capped = (0..self.config.calculator.kinds).any(|kind| max_fraction(kind) < 1.0);
-            Due::new(guaranteed, maximum, [capacity, max_fraction(0), capacity * above.absolute_capacity], capped)
-        };
+        let kinds = 0..self.config.types.len();
+        let fractions: Vec<_> = kinds.map(|kind| fractions(&capacities, kind, above.exact_guaranteed[kind])).collect();
+        let due = |(position, &child)| self.due(child, partition, above, |kind| fractions[kind][position]);
         parent.children.iter().enumerate().map(due).collect()
+    }
+
+    /// The due of a queue that has `fraction` of each resource that its parent is guaranteed.
+    fn due(&self, queue: QueueId, partition: PartitionId, above: &Due, fraction: impl Fn(usize) -> f64) -> Due {
+        let quota = self.tree[queue].config.partitions.quota(&self.pools[partition].label);
+        let max_fraction = |kind: usize| match quota.maximum.each[kind] {
+            Amount::Fraction(fraction) => fraction,
+            Amount::Absolute(amount) if amount < above.exact_maximum[kind] => amount / above.exact_maximum[kind],
+            _ => 1.0,
+        };
+        let mut due = Due {
+            capacity: fraction(0),
+            max_capacity: max_fraction(0),
+            absolute_capacity: fraction(0) * above.absolute_capacity,
+            capped: (0..self.config.calculator.kinds).any(|kind| max_fraction(kind) < 1.0),
+            ..Due::default()
+        };
+        for kind in 0..self.config.types.len() {
+            let maximum = above.exact_maximum[kind] * max_fraction(kind);
+            let guaranteed = above.exact_guaranteed[kind] * fraction(kind);
+            let guaranteed = if self.config.legacy { guaranteed } else { guaranteed.min(maximum) };
+            (due.exact_guaranteed[kind], due.exact_maximum[kind]) = (guaranteed, maximum);
+            (due.guaranteed[kind], due.maximum[kind]) = ((guaranteed + ROUNDING) as i64, (maximum + ROUNDING) as i64);
+        }
+        due
     }
 
     /// YARN's `GuaranteedOrZeroCapacityOverTimePolicy`: a managed parent's leaves get their template's guarantee while
@@ -134,7 +144,10 @@ impl Capacity {
     fn withhold_guarantees(&self, parent: &Queue, above: &Due, capacities: &mut [&Amounts]) {
         let children = parent.children.iter().map(|&child| &self.tree[child]);
         let mut by_age: Vec<_> = children.enumerate().collect();
-        by_age.sort_by_key(|(_, child)| (child.config.origin == Origin::Managed, child.apps.first().copied()));
+        sort_by_number(&mut by_age, |(_, child)| match child.apps.first() {
+            Some(&(sequence, _)) if child.config.origin == Origin::Managed => sequence as i64,
+            _ => -1,
+        });
         let mut left = 1.0 + ROUNDING;
         for (position, child) in by_age {
             let wanted = self.part_of_parent(capacities[position], above);
@@ -177,21 +190,4 @@ fn fractions(capacities: &[&Amounts], kind: usize, whole: f64) -> Vec<f64> {
         Amount::Weight(_) => 0.0,
     };
     capacities.iter().map(fraction).collect()
-}
-
-impl Due {
-    fn new(guaranteed: Exact, maximum: Exact, fractions: [f64; 3], capped: bool) -> Due {
-        let whole = |exact: Exact| Resources::from(&exact.map(|amount| (amount + ROUNDING) as i64)[..]);
-        let [capacity, max_capacity, absolute_capacity] = fractions;
-        Due {
-            guaranteed: whole(guaranteed),
-            maximum: whole(maximum),
-            exact_guaranteed: guaranteed,
-            exact_maximum: maximum,
-            capacity,
-            max_capacity,
-            absolute_capacity,
-            capped,
-        }
-    }
 }

@@ -12,7 +12,7 @@ mod siblings;
 mod source;
 mod templates;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_plugin_sdk::Settings;
 use heddle_plugin_sdk::scheduler::{ResourceType, resource_types};
@@ -122,7 +122,7 @@ impl Config {
     pub fn read_queues(&self) -> Vec<QueueConfig> {
         let mut queues = Vec::new();
         self.read_subtree(QueueConfig::configured(self, "root".into(), None), &mut queues);
-        let paths: std::collections::BTreeSet<_> = queues.iter().map(|queue| queue.path.as_str()).collect();
+        let paths: BTreeSet<_> = queues.iter().map(|queue| queue.path.as_str()).collect();
         keys::warn_of_unread(&self.source, |path| paths.contains(path));
         queues
     }

@@ -48,17 +48,13 @@ impl Partitions {
             _ => Amounts::NONE,
         };
         let unlisted = Quota { capacity, maximum: Amounts::ALL, master_share };
-        let accessible = parent.and_then(|parent| read_accessible(keys, parent));
+        let accessible = read_accessible(keys, parent);
         let mut partitions = Partitions { accessible, default: String::new(), quotas: BTreeMap::new(), unlisted };
 
         let labels = keys.properties_under("accessible-node-labels.");
         for label in labels.into_iter().filter_map(|rest| Some(rest.split_once('.')?.0)).chain([""]) {
             let mut quota = unlisted;
-            if parent.is_some() {
-                read_quota(config, keys, label, &mut quota);
-            } else {
-                check_root(keys, label);
-            }
+            read_quota(config, keys, label, parent.is_none(), &mut quota);
             quota.master_share = keys.number(&property(label, MASTER_SHARE)).unwrap_or(master_share);
             partitions.quotas.insert(label.into(), quota);
         }
@@ -81,27 +77,18 @@ impl Partitions {
     }
 }
 
-fn read_accessible(keys: &Scope, parent: &Partitions) -> Option<BTreeSet<String>> {
+fn read_accessible(keys: &Scope, parent: Option<&Partitions>) -> Option<BTreeSet<String>> {
     const ACCESSIBLE: &str = "accessible-node-labels";
-    let Some(labels) = keys.list(ACCESSIBLE) else { return parent.accessible.clone() };
+    // Root has every label, whatever is set.
+    let (labels, parent) = (keys.list(ACCESSIBLE), parent?);
+    let Some(labels) = labels else { return parent.accessible.clone() };
     if let Some(label) = labels.iter().find(|label| !parent.allows(label)) {
         keys.refuse(ACCESSIBLE, format!("{label} is not among the parent's accessible-node-labels"));
     }
     (!labels.contains(&"*")).then(|| labels.into_iter().map(String::from).collect())
 }
 
-/// Root has all of every partition, whatever is set.
-fn check_root(keys: &Scope, label: &str) {
-    for name in ["capacity", "maximum-capacity"] {
-        let property = property(label, name);
-        if keys.text(&property).is_some_and(|text| !matches!(text.parse(), Ok(100.0 | -1.0))) {
-            keys.warn(&property, "this has no effect: root always has 100%");
-        }
-    }
-    keys.raw("accessible-node-labels");
-}
-
-fn read_quota(config: &Config, keys: &Scope, label: &str, quota: &mut Quota) {
+fn read_quota(config: &Config, keys: &Scope, label: &str, root: bool, quota: &mut Quota) {
     let read = |property: &str, absent| {
         let mut unknown = Vec::new();
         let amounts = keys.parse(property, |text| match (text.parse(), absent) {
@@ -118,7 +105,11 @@ fn read_quota(config: &Config, keys: &Scope, label: &str, quota: &mut Quota) {
         Some(amounts)
     };
     let (capacity_key, maximum_key) = (property(label, "capacity"), property(label, "maximum-capacity"));
-    quota.capacity = read(&capacity_key, Amount::Absolute(0.0)).unwrap_or(quota.capacity);
+    if !root {
+        quota.capacity = read(&capacity_key, Amount::Absolute(0.0)).unwrap_or(quota.capacity);
+    } else if keys.text(&capacity_key).is_some_and(|text| text.parse() != Ok(100.0)) {
+        keys.warn(&capacity_key, "this has no effect: root always has 100%");
+    }
     quota.maximum = read(&maximum_key, Amount::Fraction(1.0)).unwrap_or(quota.maximum);
 
     for (kind, resource) in config.types.iter().enumerate() {

@@ -225,8 +225,8 @@ fn read_order(keys: &Scope, path: &str, parent: Option<&QueueConfig>, leaf: bool
         let own = rest.strip_prefix(name)?.strip_prefix('.')?;
         Some((own.to_owned(), keys.raw(&format!("ordering-policy.{rest}"))?.to_owned()))
     };
-    let settings: BTreeMap<_, _> = keys.properties_under("ordering-policy.").into_iter().filter_map(setting).collect();
-    let order = Order { name: name.into(), settings: settings.into_iter().collect() };
+    let settings = keys.properties_under("ordering-policy.").into_iter().filter_map(setting).collect();
+    let order = Order { name: name.into(), settings };
     let problem = match (name, leaf) {
         ("fifo" | "fair", false) => Some(format!("{name} ranks applications, but {path} is a parent")),
         ("utilization" | "priority-utilization", true) => Some(format!("{name} ranks queues, but {path} is a leaf")),

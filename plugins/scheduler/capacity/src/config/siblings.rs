@@ -21,7 +21,7 @@ pub fn check(config: &Config, parent: &QueueConfig, children: &[QueueConfig]) {
         return;
     }
     let queues = children.iter().chain([parent]);
-    let labels: BTreeSet<_> = queues.flat_map(|queue| queue.partitions.quotas.keys()).collect();
+    let labels: BTreeSet<_> = queues.flat_map(|queue| queue.partitions.quotas.keys()).map(String::as_str).collect();
     for label in labels {
         let family = Family { config, parent, children, label };
         match family.form() {

@@ -4,7 +4,7 @@
 //! own names. A read never fails: it notes the problem and gives nothing, so that one pass finds every problem.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use heddle_plugin_sdk::{Invalid, Settings};
@@ -109,7 +109,7 @@ impl Source {
             settings.raw(&entry.key);
         }
         // A key that many queues inherit is read once for each.
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         for Problem { fatal, invalid } in self.problems.take() {
             match seen.insert((invalid.key.clone(), invalid.message.clone())) {
                 true if fatal => settings.refuse(invalid),
@@ -141,8 +141,12 @@ impl<'a> Scope<'a> {
     }
 
     /// What follows `head` in each property that starts with it.
-    pub fn properties_under(&self, head: &str) -> Vec<&'a str> {
-        self.prefixes.iter().flat_map(|prefix| self.source.names_under(&format!("{prefix}{head}"))).collect()
+    pub fn properties_under(&self, head: &str) -> BTreeSet<&'a str> {
+        let mut properties = BTreeSet::new();
+        for prefix in &self.prefixes {
+            properties.extend(self.source.names_under(&format!("{prefix}{head}")));
+        }
+        properties
     }
 
     pub fn refuse(&self, property: &str, message: impl Display) {

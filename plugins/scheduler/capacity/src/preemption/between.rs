@@ -14,6 +14,7 @@ use crate::calculator::Kinds;
 use crate::limits::{Among, Setting};
 use crate::shares::Exact;
 use crate::slab::Each;
+use crate::sorting::sort_by_number;
 use crate::tree::{Queue, QueueId};
 
 /// Allows for the error in an ideal, which is far below one unit of any resource.
@@ -47,6 +48,9 @@ impl Planner<'_> {
             return;
         }
         let candidates = self.candidates(&ideals);
+        if candidates.is_empty() {
+            return;
+        }
         let yields = |planner: &Planner, container: &Container, lacking: Kinds| {
             let leaf = planner.scheduler.apps[container.app].leaf;
             let used = planner.queue_uses(leaf);
@@ -54,7 +58,7 @@ impl Planner<'_> {
         };
         let owed: f64 = creditors.iter().map(|creditor| self.owed_to(creditor)).sum();
         let budget = owed.min(self.config.per_round) * self.config.natural_termination;
-        self.steps = 4 * candidates.len() + 100_000;
+        self.allow_steps(4 * candidates.len() + 200_000);
 
         // One container at a time, to the leaf that has the least of its target.
         let turn = |planner: &Planner, index: usize, creditor: &Creditor| {
@@ -62,13 +66,11 @@ impl Planner<'_> {
             Reverse((sortable(has / (has + planner.owed_to(creditor))), index))
         };
         let mut turns: BinaryHeap<_> = creditors.iter().enumerate().map(|(index, it)| turn(self, index, it)).collect();
-        while let Some(Reverse((_, index))) =
-            turns.pop().filter(|_| self.cost < budget * (1.0 - 1e-9) && self.steps > 0)
-        {
+        while let Some(Reverse((_, index))) = turns.pop().filter(|_| self.cost < budget * (1.0 - 1e-9) && self.step()) {
             let creditor = &mut creditors[index];
             let Some((ask, count)) = creditor.asks.pop() else { continue };
             let mut search = creditor.search.take().unwrap_or_else(|| Search::new(ask, 0, f64::INFINITY));
-            self.steps -= 1;
+
             if let Some(wait_ms) = self.wait_for(creditor, ask) {
                 search.wait_ms = wait_ms;
                 if self.make_room(&mut search, &candidates, &yields) && count > 1 {
@@ -166,7 +168,7 @@ impl Planner<'_> {
             Some((excess.fold(0.0, f64::max), queue.id)).filter(|&(excess, _)| excess > 0.0)
         };
         let mut debtors: Vec<_> = scheduler.tree.all().filter(|queue| queue.config.leaf).filter_map(excess).collect();
-        debtors.sort_by(|a, b| b.0.total_cmp(&a.0));
+        sort_by_number(&mut debtors, |&(excess, _)| sortable(-excess));
 
         let mut apps = Vec::new();
         for (_, leaf) in debtors {
@@ -174,9 +176,10 @@ impl Planner<'_> {
             last_first.reverse();
             let setting = Setting { partition: self.partition, borrows: false, needs: Kinds::ALL };
             let limit = self.scheduler.user_limit_share(leaf, setting, Among::All);
-            last_first.sort_by_cached_key(|&app| {
+            // Users above their limit yield first.
+            sort_by_number(&mut last_first, |&app| {
                 let user = self.scheduler.apps[app].user;
-                self.scheduler.user_share(user, &self.user_uses(user), setting) <= limit
+                i64::from(self.scheduler.user_share(user, &self.user_uses(user), setting) <= limit)
             });
             apps.append(&mut last_first);
         }

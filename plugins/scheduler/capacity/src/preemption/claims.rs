@@ -3,7 +3,7 @@
 //! Claims are not in the host's ledger. A new instance finds them again in its first round, since a plan prefers the
 //! containers that are already under notice.
 
-use heddle_plugin_sdk::scheduler::{AskId, NodeId, Resources, Round, View};
+use heddle_plugin_sdk::scheduler::{AskId, NodeId, Round, View};
 
 use crate::Capacity;
 
@@ -55,10 +55,7 @@ impl Capacity {
         claims.retain(|&ask| {
             let (view, demand) = (round.view(), &self.asks[ask]);
             let wanted = demand.open && view[node].partition == demand.partition && view.allows(ask, node);
-            let has_room = self.config.calculator.fits(&demand.size, &view[node].free())
-                && self
-                    .over_maximum(self.apps[demand.app].leaf, demand.partition, &demand.size, &Resources::ZERO)
-                    .is_none();
+            let has_room = self.config.calculator.fits(&demand.size, &view[node].free()) && !self.is_at_maximum(ask);
             if wanted && !has_room {
                 return true;
             }

@@ -2,15 +2,19 @@
 //!
 //! Amounts are not rounded, so a guarantee of less than one vcore still counts as a weight.
 
+use heddle_plugin_sdk::order::sortable;
 use heddle_plugin_sdk::scheduler::{PartitionId, Resources};
 
 use crate::Capacity;
 use crate::shares::Exact;
 use crate::slab::Each;
+use crate::sorting::sort_by_number;
 use crate::tree::{QueueId, ROOT};
 
 /// One queue among its siblings, in one resource.
+#[derive(Clone, Copy)]
 struct Claimant {
+    queue: QueueId,
     guaranteed: f64,
     priority: i32,
     /// What it could use.
@@ -43,6 +47,7 @@ pub fn ideals(scheduler: &Capacity, partition: PartitionId, wanted: &Each<QueueI
         for parent in downwards.iter().map(|&id| &tree[id]).filter(|queue| !queue.children.is_empty()) {
             let by_priority = parent.config.order.name == "priority-utilization";
             let claimant = |&child: &QueueId| Claimant {
+                queue: child,
                 guaranteed: tree[child].parts[partition].due.exact_guaranteed[kind],
                 priority: if by_priority { tree[child].config.priority } else { 0 },
                 most: most[child],
@@ -50,27 +55,27 @@ pub fn ideals(scheduler: &Capacity, partition: PartitionId, wanted: &Each<QueueI
             };
             let mut claimants: Vec<_> = parent.children.iter().map(claimant).collect();
             divide(ideals[parent.id][kind], &mut claimants);
-            parent.children.iter().zip(claimants).for_each(|(&child, claimant)| ideals[child][kind] = claimant.has);
+            claimants.iter().for_each(|claimant| ideals[claimant.queue][kind] = claimant.has);
         }
     }
     ideals
 }
 
 /// Hands out room as the queue order would: guarantees first and then the spare, each by priority, and last of all to
-/// queues with no guarantee.
+/// queues with no guarantee. It reorders the claimants.
 fn divide(room: f64, claimants: &mut [Claimant]) {
     let mut left = room - claimants.iter().map(|claimant| claimant.has).sum::<f64>();
-    let mut order: Vec<_> = claimants.iter_mut().collect();
-    order.sort_by_key(|claimant| (claimant.guaranteed <= 0.0, std::cmp::Reverse(claimant.priority)));
+    let tier = |claimant: &Claimant| (i64::from(claimant.guaranteed <= 0.0) << 33) - i64::from(claimant.priority);
+    sort_by_number(claimants, tier);
     for spare in [false, true] {
-        for equals in order.chunk_by_mut(|a, b| (a.guaranteed > 0.0, a.priority) == (b.guaranteed > 0.0, b.priority)) {
+        for equals in claimants.chunk_by_mut(|a, b| tier(a) == tier(b)) {
             left -= pour(left.max(0.0), equals, spare);
         }
     }
 }
 
 /// Raises those with the least for their guarantee until `room` is gone or all have enough. Gives what it used.
-fn pour(room: f64, claimants: &mut [&mut Claimant], spare: bool) -> f64 {
+fn pour(room: f64, claimants: &mut [Claimant], spare: bool) -> f64 {
     let weight = |claimant: &Claimant| if claimant.guaranteed > 0.0 { claimant.guaranteed } else { 1.0 };
     let enough = |claimant: &Claimant| if spare { claimant.most } else { claimant.most.min(claimant.guaranteed) };
     // The levels at which a claimant starts and stops rising, with the change in the total rate.
@@ -79,7 +84,7 @@ fn pour(room: f64, claimants: &mut [&mut Claimant], spare: bool) -> f64 {
         let weight = weight(claimant);
         marks.extend([(claimant.has / weight, weight), (enough(claimant) / weight, -weight)]);
     }
-    marks.sort_by(|a, b| a.0.total_cmp(&b.0));
+    sort_by_number(&mut marks, |&(level, _)| sortable(level));
     let (mut level, mut rate, mut used) = (0.0, 0.0, 0.0);
     for (mark, change) in marks {
         if used + rate * (mark - level) > room {
@@ -108,14 +113,17 @@ mod tests {
             ("the spare goes by priority", [(25, 0, 99, 0), (25, 2, 99, 0), (50, 0, 0, 0)], [25, 75, 0]),
             ("no guarantee goes last", [(0, 0, 99, 0), (0, 0, 99, 0), (10, 0, 80, 0)], [10, 10, 80]),
         ] {
-            let mut claimants = claimants.map(|(guaranteed, priority, most, has)| Claimant {
+            let claimant = |(position, (guaranteed, priority, most, has)): (u32, (i32, i32, i32, i32))| Claimant {
+                queue: QueueId(position),
                 guaranteed: guaranteed.into(),
                 priority,
                 most: most.into(),
                 has: has.into(),
-            });
+            };
+            let mut claimants: Vec<_> = (0..).zip(claimants).map(claimant).collect();
             divide(100.0, &mut claimants);
-            assert_eq!(claimants.map(|claimant| claimant.has.round() as i32), ideal, "{case}");
+            claimants.sort_by_key(|claimant| claimant.queue);
+            assert_eq!(Vec::from_iter(claimants.iter().map(|claimant| claimant.has.round() as i32)), ideal, "{case}");
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Who is owed room and who may lose it is for `between` and `within` to say.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_plugin_sdk::scheduler::{AppId, AskId, Container, ContainerId, NodeId, PartitionId, Resources, View};
@@ -11,6 +12,7 @@ use crate::books::{Account, UserId};
 use crate::calculator::Kinds;
 use crate::config::PreemptionConfig;
 use crate::slab::Each;
+use crate::sorting::sort_by_rank;
 use crate::tree::QueueId;
 
 #[derive(Default)]
@@ -37,7 +39,7 @@ pub struct Planner<'a> {
     /// What the victims add up to, as a share of the partition.
     pub cost: f64,
     /// How many more nodes and containers may be looked at. This keeps a round within a turn's deadline.
-    pub steps: usize,
+    steps: Cell<usize>,
 }
 
 /// Something to take from a node: a container, or else the node's hold.
@@ -83,7 +85,7 @@ impl<'a> Planner<'a> {
             claimed: BTreeSet::new(),
             roomy: BTreeSet::new(),
             cost: 0.0,
-            steps: 0,
+            steps: Cell::new(0),
         }
     }
 
@@ -139,7 +141,7 @@ impl<'a> Planner<'a> {
     pub fn apps_in_order(&mut self, leaf: QueueId) -> Vec<AppId> {
         let mut apps: Vec<_> = self.scheduler.tree[leaf].apps.iter().map(|&(_, app)| app).collect();
         apps.retain(|&app| self.scheduler.apps[app].active);
-        apps.sort_by_cached_key(|&app| self.scheduler.app_rank(self.view, app));
+        sort_by_rank(&mut apps, |&app| self.scheduler.app_rank(self.view, app));
         apps
     }
 
@@ -153,13 +155,16 @@ impl<'a> Planner<'a> {
     /// borrowers, then the rest, and AMs last. Within each, an application's least urgent and newest go first.
     pub fn victims_among(&self, apps: impl Iterator<Item = AppId>) -> Vec<Candidate> {
         let mut containers = Vec::new();
-        for app in apps {
-            let (start, all) = (containers.len(), self.view[app].containers.iter().map(|&id| &self.view[id]));
-            containers.extend(all.filter(|container| self.view[container.node].partition == self.partition));
-            containers[start..].sort_unstable_by_key(|it| std::cmp::Reverse((it.priority, it.sequence)));
+        for (position, app) in (0..).zip(apps) {
+            let all = self.view[app].containers.iter().map(|&id| (position, &self.view[id]));
+            containers.extend(all.filter(|(_, container)| self.view[container.node].partition == self.partition));
         }
-        containers.sort_by_key(|it| (it.noticed.is_none(), it.master, it.partition == self.partition));
-        containers.into_iter().map(|container| (container.node, Some(container.id))).collect()
+        sort_by_rank(&mut containers, |&(position, it)| {
+            let class = [it.noticed.is_none(), it.master, it.partition == self.partition];
+            let class = class.into_iter().fold(0, |class, later| 2 * class + i64::from(later));
+            ([class, position, -i64::from(it.priority)], u64::MAX - it.sequence)
+        });
+        containers.into_iter().map(|(_, container)| (container.node, Some(container.id))).collect()
     }
 
     /// Plans one more container for the search's ask. If that cannot be done, the plan is as it was.
@@ -196,16 +201,20 @@ impl<'a> Planner<'a> {
         true
     }
 
-    fn step(&mut self) -> bool {
-        self.steps = self.steps.saturating_sub(1);
-        self.steps > 0
+    pub fn allow_steps(&self, steps: usize) {
+        self.steps.set(steps);
+    }
+
+    /// Counts a step, and says whether there was one left.
+    pub fn step(&self) -> bool {
+        self.steps.replace(self.steps.get().saturating_sub(1)) > 0
     }
 
     /// The first of a few `nodes` that has room without another victim.
     fn spare_node(&self, ask: AskId, nodes: impl Iterator<Item = NodeId>) -> Option<NodeId> {
-        const TRIES: usize = 256;
+        const TRIES: usize = 64;
         let fits = |&node: &NodeId| self.scheduler.config.calculator.fits(&self.view[ask].size, &self.free_on(node));
-        nodes.take(TRIES).find(|node| fits(node) && self.view.allows(ask, *node))
+        nodes.take(TRIES).take_while(|_| self.step()).find(|node| fits(node) && self.view.allows(ask, *node))
     }
 
     fn idle_node(&self, ask: AskId) -> Option<NodeId> {

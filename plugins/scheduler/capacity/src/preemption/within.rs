@@ -26,7 +26,7 @@ impl Planner<'_> {
         let apps = self.apps_in_order(leaf);
         let mut candidates = self.victims_among(apps.iter().rev().copied());
         candidates.retain(|(_, container)| container.is_some_and(|container| !self.view[container].master));
-        self.steps = 8 * candidates.len() + 100;
+        self.allow_steps(8 * candidates.len() + 200);
 
         // Where an ask finds no victims, one like it from further down the order will find none either.
         let mut failed = BTreeSet::new();
@@ -35,7 +35,7 @@ impl Planner<'_> {
             let account = &self.scheduler.apps[demand.app];
             let anywhere = wanted.relax && wanted.node.is_none() && self.view[demand.app].avoids.is_empty();
             let likeness = (account.user, account.priority, demand.size);
-            if self.cost >= budget || self.steps == 0 || failed.contains(&likeness) {
+            if failed.contains(&likeness) {
                 continue;
             }
             let limit = |among| self.scheduler.user_limit_share(leaf, demand.into(), among);
@@ -44,10 +44,9 @@ impl Planner<'_> {
                 |planner: &Planner, container: &Container, _| planner.yields_to(ask, container, shared_limit, config);
             let mut search = Search::new(ask, self.config.wait_ms, shared_limit.max(limit(Among::Asking)));
             for _ in 0..wanted.count {
-                if self.cost >= budget || self.steps == 0 {
-                    break;
+                if self.cost >= budget || !self.step() {
+                    return;
                 }
-                self.steps -= 1;
                 if !self.make_room(&mut search, &candidates, &yields) {
                     failed.extend(anywhere.then_some(likeness));
                     break;
