@@ -1,4 +1,56 @@
+//! The cluster's state and its state machines.
+//!
+//! A [`Cluster`] is deterministic: it is given the time and one input, and gives back a reply and [`Effects`]. It has
+//! no I/O, clock, lock or scheduling policy. A scheduler follows it through [`Change`]s and acts on it through
+//! proposals, such as [`Cluster::allocate`], each of which is checked against the ledger.
+
+mod acl;
+mod apps;
+mod audit;
+mod change;
+mod cluster;
+mod deadlines;
+mod error;
 pub mod exit;
 mod ids;
+mod ledger;
+pub mod machine;
+mod nodes;
+mod policy;
+mod proposals;
+mod queues;
+mod reports;
+mod resources;
+mod settings;
+mod table;
+mod text;
 
+pub use acl::Caller;
+pub use apps::master::{Allocate, Answer, Grant, Registered, ResizeError, Unregistration};
+pub use apps::record::{AppRecord, Attempt, Endpoint, FinalStatus};
+pub use apps::resize::Resize;
+pub use apps::submit::{Command, Launch, MasterSpec, Submission};
+pub use apps::wishes::Wish;
+pub use change::{AppFacts, AskFacts, Change, ContainerFacts, Load, Locality, NodeFacts, Place};
+pub use cluster::{Cluster, Effects};
+pub use error::Error;
 pub use ids::{AppId, AttemptId, BadId, ContainerId, NodeId};
+pub use nodes::decommission::{Drain, HostLists};
+pub use nodes::orders::{MasterLaunch, Orders, Signal};
+pub use nodes::target::Target;
+pub use nodes::tracker::{Registration, Report, Verdict};
+pub use policy::{Admission, Candidate, Policy};
+pub use proposals::Refusal;
+pub use queues::{Queue, QueueState, QueueTree};
+pub use reports::{AppReport, ContainerReport, NodeReport, PartitionReport, QueueUsage, Totals};
+pub use resources::{Amounts, MAX_AMOUNT, MAX_RESOURCE_TYPES, ResourceType, ResourceTypes, Resources};
+pub use settings::{LabelSource, Settings};
+pub use table::{AppKey, AskKey, ContainerKey, NodeKey, PartitionKey};
+
+/// Milliseconds since 1970, by a clock that never runs backwards and may be simulated.
+pub type Time = u64;
+
+/// The response id that follows `id`. As in YARN, ids wrap to stay positive in a signed 32-bit field.
+fn next_response_id(id: u32) -> u32 {
+    id.wrapping_add(1) & i32::MAX as u32
+}

@@ -1,0 +1,113 @@
+//! A container's way from its grant to its end.
+
+use crate::deadlines::Timer;
+use crate::exit::{self, Exit};
+use crate::ledger::{Completion, Container};
+use crate::machine::{AttemptEvent, AttemptState, ContainerEvent, ContainerState, NodeEvent};
+use crate::{AskKey, Cluster, ContainerId, ContainerKey, Grant, NodeId};
+
+impl Cluster {
+    pub(crate) fn container_event(&mut self, key: ContainerKey, event: ContainerEvent) -> bool {
+        let container = &mut self.containers[key];
+        self.invalid_transitions.step(&container.id, &mut container.state, event)
+    }
+
+    pub(crate) fn grant(&self, key: ContainerKey) -> Grant {
+        let Container { id, facts, request_id, version, .. } = self.containers[key];
+        Grant {
+            id,
+            node: self.nodes[facts.node].id.clone(),
+            size: facts.size,
+            priority: facts.priority,
+            request_id,
+            version,
+            allocated: facts.allocated,
+            partition: self.partitions[facts.partition].name.clone(),
+            master: facts.master,
+        }
+    }
+
+    /// Hands a container to whoever will start it, who must do so in time.
+    pub(crate) fn acquire(&mut self, key: ContainerKey) -> Grant {
+        self.container_event(key, ContainerEvent::Acquire);
+        self.deadlines.set(Timer::NeverStarted(key), self.after(self.settings.container_expiry_ms));
+        let ask_key = self.ask_of(&self.containers[key]);
+        let ask = &mut self.asks[ask_key];
+        (ask.wanted, ask.on_the_way) = (ask.wanted.saturating_sub(1), ask.on_the_way - 1);
+        self.settle_ask(ask_key);
+        self.grant(key)
+    }
+
+    /// Its node reports that it runs.
+    pub(crate) fn container_launched(&mut self, key: ContainerKey) {
+        if self.containers[key].state == ContainerState::Running || !self.container_event(key, ContainerEvent::Launch) {
+            return;
+        }
+        let Container { facts, version, .. } = self.containers[key];
+        self.deadlines.cancel(Timer::NeverStarted(key));
+        self.note_app_on_node(facts.app, facts.node, true);
+        if version > 0 {
+            self.order_resize(key);
+        }
+        if facts.master {
+            self.attempt_event(facts.app, AttemptEvent::Launch);
+            if self.apps[facts.app].attempt().state == AttemptState::Launched {
+                self.heard_from_master(facts.app);
+            }
+        }
+    }
+
+    pub(crate) fn abort(&mut self, key: ContainerKey, event: ContainerEvent, diagnostics: &str) {
+        self.complete(key, event, Exit::new(exit::ABORTED, diagnostics));
+    }
+
+    /// Ends a container. Its room is free at once, as in YARN, though its processes may take a moment to go.
+    pub(crate) fn complete(&mut self, key: ContainerKey, event: ContainerEvent, exit: Exit) {
+        let was_handed_out = self.containers[key].state != ContainerState::Allocated;
+        if !self.container_event(key, event) {
+            return;
+        }
+        self.deadlines.cancel(Timer::NeverStarted(key));
+        let container = self.remove_container(key);
+        let Container { id, facts, .. } = container;
+        self.container_keys.remove(&id);
+        self.review_room(facts.node);
+        let node = self.nodes[facts.node].id.clone();
+
+        if !was_handed_out {
+            // Its AM never heard of it, and so need not hear of its end: the ask is simply open again.
+            let ask_key = self.ask_of(&container);
+            let ask = &mut self.asks[ask_key];
+            ask.on_the_way -= 1;
+            if ask.count_places(&node.host, &self.nodes[facts.node].rack, 1) && ask.listed.is_some() {
+                self.changes.push(ask.locality_change(ask_key));
+            }
+            return self.settle_ask(ask_key);
+        }
+        if event != ContainerEvent::Finish {
+            self.order(facts.node, NodeEvent::CleanupContainer, |orders| {
+                orders.launch.retain(|launch| launch.grant.id != id);
+                orders.kill.push(id);
+            });
+        }
+        if facts.master {
+            self.let_node_forget(id, &node);
+            self.master_exited(facts.app, &node, exit);
+        } else {
+            self.apps[facts.app].news.completed.push(Completion { id, node, exit });
+            self.wake_master(facts.app);
+        }
+    }
+
+    /// Nobody needs the container's exit any more.
+    pub(crate) fn let_node_forget(&mut self, id: ContainerId, node: &NodeId) {
+        if let Some(&node) = self.node_keys.get(node) {
+            self.order(node, NodeEvent::FinishedContainersPulled, |orders| orders.forget.push(id));
+        }
+    }
+
+    /// An ask stays for as long as one of its containers has not been handed out.
+    fn ask_of(&self, container: &Container) -> AskKey {
+        self.apps[container.facts.app].asks[&(container.facts.priority, container.request_id)]
+    }
+}

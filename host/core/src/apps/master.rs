@@ -1,0 +1,257 @@
+//! The AM protocol, after YARN's `ApplicationMasterService`.
+//!
+//! An allocate call is taken in two halves, [`Cluster::ask`] and [`Cluster::answer`], so that the scheduler can take a
+//! turn in between and the reply can wait for news.
+
+use std::sync::Arc;
+
+use crate::exit::Exit;
+use crate::machine::{AppEvent, AttemptEvent, AttemptState, ContainerEvent, ContainerState};
+use crate::{
+    AppKey, AttemptId, Cluster, ContainerId, Endpoint, Error, FinalStatus, NodeId, NodeReport, Policy, Resize,
+    Resources, Time, Wish, next_response_id, text,
+};
+
+const MAX_URL_BYTES: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grant {
+    pub id: ContainerId,
+    pub node: NodeId,
+    pub size: Resources,
+    pub priority: i32,
+    pub request_id: i64,
+    pub version: u32,
+    pub allocated: Time,
+    pub partition: Arc<str>,
+    pub master: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Registered {
+    pub user: String,
+    pub queue: String,
+    pub max_allocation: Resources,
+    /// The running containers that earlier attempts left.
+    pub kept: Vec<Grant>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Allocate {
+    /// That of the last answer.
+    pub response_id: u32,
+    pub progress: f32,
+    pub wishes: Vec<Wish>,
+    pub release: Vec<ContainerId>,
+    pub avoid: Vec<String>,
+    pub stop_avoiding: Vec<String>,
+    pub resizes: Vec<Resize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    pub response_id: u32,
+    /// The application's owner, for its tokens.
+    pub user: String,
+    pub granted: Vec<Grant>,
+    pub completed: Vec<(ContainerId, Exit)>,
+    pub resized: Vec<Grant>,
+    pub resize_errors: Vec<ResizeError>,
+    pub headroom: Resources,
+    pub updated_nodes: Vec<NodeReport>,
+    pub node_count: u32,
+    pub to_be_preempted: Vec<ContainerId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResizeError {
+    pub id: ContainerId,
+    /// YARN's word for it.
+    pub reason: &'static str,
+    pub current_version: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Unregistration {
+    pub status: FinalStatus,
+    pub diagnostics: String,
+    /// Replaces the one that it registered, unless empty.
+    pub tracking_url: String,
+}
+
+impl Cluster {
+    pub fn register_master(&mut self, id: AttemptId, endpoint: Endpoint) -> Result<Registered, Error> {
+        let key = self.current(id)?;
+        text::bounded("the host", &endpoint.host, MAX_URL_BYTES)?;
+        text::bounded("the tracking URL", &endpoint.tracking_url, MAX_URL_BYTES)?;
+        match self.apps[key].attempt().state {
+            AttemptState::Allocated | AttemptState::Launched => {}
+            AttemptState::Running | AttemptState::Finishing => {
+                return Err(Error::AlreadyRegistered(format!("Application Master is already registered : {}", id.app)));
+            }
+            state => return Err(Error::WrongState(format!("{id} is {state}, so it has no AM yet"))),
+        }
+        self.attempt_event(key, AttemptEvent::Register);
+        self.app_event(key, AppEvent::AttemptRegistered);
+        self.heard_from_master(key);
+        let app = &mut self.apps[key];
+        app.attempt_mut().endpoint = endpoint;
+        app.news.last_node_news = self.last_node_news;
+
+        let app = &self.apps[key];
+        let mut kept: Vec<_> = app.containers.iter().map(|&key| self.grant(key)).filter(|g| !g.master).collect();
+        kept.sort_by_key(|grant| grant.id);
+        let facts = &app.record.facts;
+        let max_allocation = self.max_allocation(self.queues.get(&facts.queue));
+        Ok(Registered { user: facts.user.clone(), queue: facts.queue.clone(), max_allocation, kept })
+    }
+
+    /// Takes an allocate call whole, or refuses it whole. If it repeats the last one, this gives the last answer, and
+    /// [`Cluster::answer`] must not follow.
+    pub fn ask(&mut self, id: AttemptId, call: Allocate) -> Result<Option<Arc<Answer>>, Error> {
+        let key = self.registered(id)?;
+        let finishing = self.apps[key].attempt().state == AttemptState::Finishing;
+        if !finishing {
+            self.heard_from_master(key);
+        }
+        let last = &self.apps[key].news.last_answer;
+        if next_response_id(call.response_id) == last.response_id {
+            return Ok(Some(last.clone()));
+        }
+        if call.response_id != last.response_id {
+            let (expected, given) = (last.response_id, call.response_id);
+            return Err(Error::StaleResponseId(format!("{id} should send the response id {expected}, not {given}")));
+        }
+        let asks = self.check_wishes(key, &call.wishes)?;
+        let avoids = self.check_avoids(key, &call.avoid, &call.stop_avoiding)?;
+        call.release.iter().try_for_each(|&container| self.check_release(key, container))?;
+
+        self.attempt_event(key, AttemptEvent::StatusUpdate);
+        for completion in std::mem::take(&mut self.apps[key].news.unacknowledged) {
+            self.let_node_forget(completion.id, &completion.node);
+        }
+        if !finishing {
+            self.apps[key].record.progress = if call.progress > 0.0 { call.progress.min(1.0) } else { 0.0 };
+            if let Some(places) = avoids {
+                self.set_avoids(key, places);
+            }
+            for (facts, wish) in asks.into_iter().zip(call.wishes) {
+                self.set_ask(facts, wish.count, wish.locality);
+            }
+            self.take_resizes(key, &call.resizes);
+        }
+        // Last, since an AM that releases its own container ends its attempt.
+        for container in call.release {
+            if let Some(&container) = self.container_keys.get(&container) {
+                self.abort(container, ContainerEvent::Release, "Container released by application");
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether an answer now would be worth having. So is the error that tells an AM to stop.
+    pub fn has_news(&self, id: AttemptId) -> bool {
+        self.current(id).map_or(true, |key| {
+            let news = &self.apps[key].news;
+            let lengths = [news.granted.len(), news.completed.len(), news.resized.len(), news.resize_errors.len()];
+            news.more_doomed || lengths != [0; 4]
+        })
+    }
+
+    /// Answers the call that [`Cluster::ask`] took.
+    pub fn answer(&mut self, policy: &mut dyn Policy, id: AttemptId) -> Result<Arc<Answer>, Error> {
+        let key = self.registered(id)?;
+        let headroom = policy.headroom(self, key).min(self.free()).at_least_zero();
+        let news = &mut self.apps[key].news;
+        let (granted, resized) = (std::mem::take(&mut news.granted), std::mem::take(&mut news.resized));
+        let live = |cluster: &Cluster, id: &ContainerId| cluster.container_keys.get(id).copied();
+        let granted: Vec<_> = granted.iter().filter_map(|id| live(self, id).map(|key| self.acquire(key))).collect();
+
+        let app = &self.apps[key];
+        let unseen = self.node_news.range(app.news.last_node_news + 1..);
+        let mut answer = Answer {
+            response_id: next_response_id(app.news.last_answer.response_id),
+            user: app.record.facts.user.clone(),
+            granted,
+            completed: app.news.completed.iter().map(|done| (done.id, done.exit.clone())).collect(),
+            resized: resized.iter().filter_map(|id| live(self, id)).map(|key| self.grant(key)).collect(),
+            resize_errors: Vec::new(),
+            headroom,
+            updated_nodes: unseen.map(|(_, &node)| self.node_report(node)).collect(),
+            node_count: self.totals().nodes as u32,
+            to_be_preempted: app.doomed.iter().map(|&container| self.containers[container].id).collect(),
+        };
+
+        let app = &mut self.apps[key];
+        app.untold = app.untold + answer.granted.len() as u64 - answer.completed.len() as u64;
+        let news = &mut app.news;
+        answer.resize_errors = std::mem::take(&mut news.resize_errors);
+        news.unacknowledged.append(&mut news.completed);
+        (news.more_doomed, news.last_node_news) = (false, self.last_node_news);
+        news.last_answer = Arc::new(answer);
+        Ok(news.last_answer.clone())
+    }
+
+    /// Saying it again, after a reply was lost, is no error.
+    pub fn finish(&mut self, id: AttemptId, unregistration: Unregistration) -> Result<(), Error> {
+        let attempt = self.app(id.app).ok().and_then(|app| app.record.attempts.back()).filter(|last| last.id == id);
+        if attempt.is_some_and(|last| matches!(last.state, AttemptState::Finishing | AttemptState::Finished)) {
+            return Ok(());
+        }
+        let key = self.registered(id)?;
+        let Unregistration { status, diagnostics, tracking_url } = unregistration;
+        text::bounded("the tracking URL", &tracking_url, MAX_URL_BYTES)?;
+        let diagnostics = text::tail(diagnostics, self.settings.max_diagnostics_bytes);
+        let app = &mut self.apps[key];
+        app.attempt_mut().diagnostics.clone_from(&diagnostics);
+        if !tracking_url.is_empty() {
+            app.attempt_mut().endpoint.tracking_url = tracking_url;
+        }
+        let record = &mut app.record;
+        (record.final_status, record.diagnostics) = (status, diagnostics);
+        (record.progress, record.finished) = (1.0, Some(self.now));
+        if record.facts.unmanaged {
+            self.end_attempt(key, AttemptEvent::UnregisterUnmanaged, String::new());
+        } else {
+            self.attempt_event(key, AttemptEvent::UnregisterManaged);
+            self.app_event(key, AppEvent::AttemptUnregistered);
+            self.cancel_asks(key);
+            // It now has one expiry interval in which to exit.
+            self.heard_from_master(key);
+        }
+        Ok(())
+    }
+
+    /// The application, if this is its live attempt.
+    fn current(&self, id: AttemptId) -> Result<AppKey, Error> {
+        self.app_keys.get(&id.app).copied().filter(|&key| self.apps[key].attempt().id == id).ok_or_else(|| {
+            let attempt = self.app(id.app).ok().and_then(|app| app.record.attempts.iter().find(|past| past.id == id));
+            Error::AttemptGone(match attempt {
+                Some(past) if past.diagnostics.is_empty() => format!("{id} is {}", past.state),
+                Some(past) => format!("{id} is {}: {}", past.state, past.diagnostics),
+                None => format!("the manager knows no attempt {id}"),
+            })
+        })
+    }
+
+    fn registered(&self, id: AttemptId) -> Result<AppKey, Error> {
+        let key = self.current(id)?;
+        match self.apps[key].attempt().state {
+            AttemptState::Running | AttemptState::Finishing => Ok(key),
+            _ => Err(Error::NotRegistered(format!("the AM of {id} has not registered"))),
+        }
+    }
+
+    /// A container that has ended may be released, since its AM may not have heard yet.
+    fn check_release(&self, key: AppKey, id: ContainerId) -> Result<(), Error> {
+        let attempt = self.apps[key].attempt();
+        if id.attempt.app != attempt.id.app {
+            return Err(Error::InvalidContainer(format!("{id} does not belong to {}", attempt.id.app)));
+        }
+        let unborn = (id.attempt.number, id.number) > (attempt.id.number, attempt.containers);
+        if unborn || self.container(id).is_ok_and(|container| container.state == ContainerState::Allocated) {
+            return Err(Error::NotFound(format!("{id} has not been granted")));
+        }
+        Ok(())
+    }
+}

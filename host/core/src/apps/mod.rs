@@ -1,0 +1,10 @@
+//! What clients and AMs do to applications and their containers.
+
+mod attempts;
+mod containers;
+mod control;
+pub(crate) mod master;
+pub(crate) mod record;
+pub(crate) mod resize;
+pub(crate) mod submit;
+pub(crate) mod wishes;

@@ -1,0 +1,99 @@
+//! Resizing a container. It shrinks at once; to grow, it asks the scheduler for the difference on its own node.
+
+use rustc_hash::FxHashSet;
+
+use crate::ledger::{Ask, Container};
+use crate::machine::{ContainerEvent, ContainerState, NodeEvent};
+use crate::{Amounts, AppKey, AskFacts, AskKey, Cluster, ContainerId, ContainerKey, ResizeError, Resources};
+
+#[derive(Clone, Debug)]
+pub struct Resize {
+    pub id: ContainerId,
+    /// The version that the AM last saw.
+    pub version: u32,
+    pub size: Amounts,
+}
+
+impl Cluster {
+    /// As in YARN, one that cannot be done is reported in the answer and does not fail the call.
+    pub(crate) fn take_resizes(&mut self, app: AppKey, resizes: &[Resize]) {
+        let mut seen = FxHashSet::default();
+        for resize in resizes {
+            let key = self.container_keys.get(&resize.id).copied().filter(|&key| {
+                self.containers[key].facts.app == app && self.containers[key].state != ContainerState::Allocated
+            });
+            let current_version = key.map_or(0, |key| self.containers[key].version);
+            let outcome = match key {
+                None => Err("INVALID_CONTAINER_ID"),
+                Some(_) if resize.version != current_version => Err("INCORRECT_CONTAINER_VERSION_ERROR"),
+                Some(key) if !seen.insert(key) => Err("UPDATE_OUTSTANDING_ERROR"),
+                Some(key) => self.resize_container(key, &resize.size).ok_or("RESOURCE_OUTSIDE_ALLOWED_RANGE"),
+            };
+            if let Err(reason) = outcome {
+                self.apps[app].news.resize_errors.push(ResizeError { id: resize.id, reason, current_version });
+            }
+        }
+    }
+
+    fn resize_container(&mut self, key: ContainerKey, size: &Amounts) -> Option<()> {
+        let Container { facts, request_id, growth, .. } = self.containers[key];
+        let maximum = self.max_allocation(self.queues.get(&self.apps[facts.app].record.facts.queue));
+        let size = self.settings.resources.container_size(size, &maximum).ok()?;
+        let shrinks = size.fits_in(&facts.size);
+        if !shrinks && !facts.size.fits_in(&size) {
+            return None;
+        }
+        if let Some(earlier) = growth {
+            self.cancel_ask(earlier);
+        }
+        if shrinks {
+            self.change_size(key, size);
+            return Some(());
+        }
+        let facts = AskFacts {
+            app: facts.app,
+            priority: facts.priority,
+            request_id,
+            size: size - facts.size,
+            partition: facts.partition,
+            expected_run_ms: 0,
+            master: false,
+            node: Some(facts.node),
+        };
+        let ask = self.asks.insert(Ask { wanted: 1, grows: Some(key), ..Ask::new(facts) });
+        self.containers[key].growth = Some(ask);
+        self.list_ask(ask);
+        Some(())
+    }
+
+    /// Merges the container that was allocated for `ask` into the one that the ask grows.
+    pub(crate) fn absorb_growth(&mut self, extra: ContainerKey, ask: AskKey) {
+        let target = self.asks[ask].grows.expect("it was allocated as growth");
+        let more = self.remove_container(extra).facts.size;
+        self.asks[ask].on_the_way = 0;
+        self.cancel_ask(ask);
+        self.change_size(target, self.containers[target].facts.size + more);
+    }
+
+    fn change_size(&mut self, key: ContainerKey, size: Resources) {
+        self.container_event(key, ContainerEvent::ChangeResource);
+        self.set_container_size(key, size);
+        self.containers[key].version += 1;
+        let Container { id, state, facts, .. } = self.containers[key];
+        self.review_room(facts.node);
+        // A node that has not reported the container yet is told when it does.
+        if state == ContainerState::Running {
+            self.order_resize(key);
+        }
+        self.apps[facts.app].news.resized.push(id);
+        self.wake_master(facts.app);
+    }
+
+    pub(crate) fn order_resize(&mut self, key: ContainerKey) {
+        let Container { id, facts, version, .. } = self.containers[key];
+        self.order(facts.node, NodeEvent::UpdateContainer, |orders| {
+            orders.resize.retain(|&(earlier, ..)| earlier != id);
+            orders.resize.push((id, facts.size, version));
+        });
+    }
+}

@@ -1,0 +1,247 @@
+//! Taking in an application: its checks, its placement and its admission.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::ledger::App;
+use crate::machine::{AppEvent, AppState};
+use crate::{
+    Admission, Amounts, AppFacts, AppId, AppRecord, Caller, Candidate, Change, Cluster, Error, FinalStatus,
+    PartitionKey, Policy, Queue, Resources, text,
+};
+
+const MAX_NAME_BYTES: usize = 1024;
+/// YARN cuts an application's type to this many characters.
+const MAX_KIND_CHARS: usize = 20;
+const MAX_LAUNCH_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    Argv(Vec<String>),
+    Shell(String),
+}
+
+/// What a container runs. The core only carries it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launch {
+    pub command: Command,
+    pub env: BTreeMap<String, String>,
+}
+
+/// An AM that the manager launches.
+#[derive(Clone, Debug)]
+pub struct MasterSpec {
+    pub size: Amounts,
+    pub launch: Launch,
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Submission {
+    /// From [`Cluster::new_app_id`], which makes it safe to submit again.
+    pub id: Option<AppId>,
+    pub name: String,
+    pub kind: String,
+    pub queue: String,
+    pub priority: Option<i32>,
+    pub tags: Vec<String>,
+    pub lifetime_s: Option<u64>,
+    /// `None` for an unmanaged AM.
+    pub master: Option<MasterSpec>,
+    /// The label of asks that name none.
+    pub label: Option<String>,
+    /// 0 for the default.
+    pub max_attempts: u32,
+    /// Failures older than this do not count. 0 for no limit.
+    pub failures_validity_ms: u64,
+    pub keep_containers: bool,
+}
+
+impl Cluster {
+    pub fn new_app_id(&mut self) -> AppId {
+        self.last_app_number += 1;
+        AppId { cluster: self.started, number: self.last_app_number }
+    }
+
+    /// An application that the scheduler rejects stays on record as failed, as in YARN. Any other refusal leaves no
+    /// trace.
+    pub fn submit(&mut self, policy: &mut dyn Policy, caller: &Caller, submission: Submission) -> Result<AppId, Error> {
+        if let Some(id) = submission.id {
+            if id.cluster != self.started || !(1..=self.last_app_number).contains(&id.number) {
+                return Err(Error::NotFound(format!("this manager has not given out the id {id}")));
+            }
+            match self.app(id) {
+                Ok(earlier) if earlier.record.facts.user == caller.user => return Ok(id),
+                Ok(_) => return Err(Error::AccessDenied(format!("{id} belongs to another user"))),
+                Err(_) => {}
+            }
+        }
+        let mut candidate = self.candidate(caller, &submission)?;
+        if let Some(master) = &submission.master {
+            self.settings.resources.container_size(&master.size, &self.max_allocation(None))?;
+        }
+        if let Some(queue) = policy.place(&candidate, &self.queues)? {
+            candidate.queue = queue;
+        }
+        if candidate.queue.is_empty() {
+            candidate.queue = "default".into();
+        }
+        let admission = match policy.admit(self, &candidate, None) {
+            Err(Error::Rejected(reason)) => return Err(self.reject(submission.id, candidate, reason)),
+            other => other?,
+        };
+        let queue = self.admitted_queue(caller, &admission)?;
+        self.ask_partition(Some(queue), submission.label.as_deref())?;
+        let master = submission.master.as_ref().map(|master| self.master_ask(queue, master, &submission.label));
+        let master = master.transpose()?;
+
+        let Admission { queue, priority, lifetime_s, max_lifetime_s, new_queues } = admission;
+        self.add_queues(new_queues);
+        let candidate = Candidate { queue, priority: Some(priority), ..candidate };
+        let record = self.new_record(submission.id, candidate, master, AppEvent::Accept);
+        let id = record.id;
+        tracing::info!("{id} of {:?} is accepted into {}", record.facts.user, record.facts.queue);
+        let attempts = Some(submission.max_attempts).filter(|&attempts| attempts > 0);
+        let key = self.apps.insert(App {
+            launch: submission.master.map(|master| Arc::new(master.launch)),
+            label: submission.label,
+            max_attempts: attempts.unwrap_or(self.settings.default_attempts).min(self.settings.max_attempts),
+            failures_validity_ms: submission.failures_validity_ms,
+            keep_containers: submission.keep_containers,
+            latest_deadline: max_lifetime_s.map(|seconds| self.after(seconds.saturating_mul(1000))),
+            ..App::new(record)
+        });
+        self.app_keys.insert(id, key);
+        self.changes.push(Change::AppSet(key, self.apps[key].record.facts.clone()));
+        if let Some(seconds) = lifetime_s {
+            self.arm_deadline(key, self.after(seconds.saturating_mul(1000)));
+        }
+        self.start_attempt(key);
+        Ok(id)
+    }
+
+    /// The leaf that an admission names, if `caller` may submit there.
+    pub(crate) fn admitted_queue<'a>(&'a self, caller: &Caller, admission: &'a Admission) -> Result<&'a Queue, Error> {
+        let Admission { queue: path, new_queues, .. } = admission;
+        let queue = self.queues.get(path).or_else(|| new_queues.iter().find(|queue| queue.path == *path));
+        let queue = queue.filter(|queue| queue.leaf).ok_or_else(|| {
+            Error::Rejected(format!("the scheduler chose the queue {path:?}, but has published no such leaf"))
+        })?;
+        self.check_submit(caller, path, new_queues)?;
+        Ok(queue)
+    }
+
+    fn candidate(&self, caller: &Caller, submission: &Submission) -> Result<Candidate, Error> {
+        let Submission { name, kind, queue, tags, priority, lifetime_s, master, .. } = submission;
+        text::bounded("the name", name, MAX_NAME_BYTES)?;
+        text::bounded("the queue", queue, MAX_NAME_BYTES)?;
+        if tags.len() > self.settings.max_tags {
+            let (limit, key) = (self.settings.max_tags, "yarn.resourcemanager.application.max-tags");
+            return Err(Error::Invalid(format!("there are {} tags, and {key} allows {limit}", tags.len())));
+        }
+        tags.iter().try_for_each(|tag| text::bounded("a tag", tag, self.settings.max_tag_bytes))?;
+        if let Some(tag) = tags.iter().find(|tag| !tag.bytes().all(|byte| (b' '..=b'~').contains(&byte))) {
+            return Err(Error::Invalid(format!("the tag {tag:?} is not printable ASCII")));
+        }
+        if let Some(master) = master {
+            check_launch(&master.launch)?;
+        }
+        let mut tags: Vec<_> = tags.iter().map(|tag| tag.to_ascii_lowercase()).collect();
+        tags.sort_unstable();
+        tags.dedup();
+        Ok(Candidate {
+            user: caller.user.clone(),
+            groups: caller.groups.clone(),
+            name: if name.is_empty() { "N/A".into() } else { name.clone() },
+            kind: if kind.is_empty() { "YARN".into() } else { kind.chars().take(MAX_KIND_CHARS).collect() },
+            tags,
+            queue: queue.trim().into(),
+            priority: priority.map(|priority| priority.min(self.settings.max_priority)),
+            lifetime_s: lifetime_s.filter(|&seconds| seconds > 0),
+        })
+    }
+
+    /// The size and partition of an AM's container.
+    fn master_ask(
+        &self,
+        queue: &Queue,
+        master: &MasterSpec,
+        app_label: &Option<String>,
+    ) -> Result<(Resources, PartitionKey), Error> {
+        let size = self.settings.resources.container_size(&master.size, &self.max_allocation(Some(queue)))?;
+        let label = [&master.label, app_label, &self.settings.master_partition].into_iter().flatten().next();
+        Ok((size, self.ask_partition(Some(queue), label.map(String::as_str))?))
+    }
+
+    fn reject(&mut self, id: Option<AppId>, candidate: Candidate, reason: String) -> Error {
+        let record = AppRecord {
+            final_status: FinalStatus::Failed,
+            diagnostics: reason.clone(),
+            finished: Some(self.now),
+            ..self.new_record(id, candidate, None, AppEvent::Reject)
+        };
+        tracing::info!("{} is rejected: {reason:?}", record.id);
+        self.finished.add(record, self.settings.max_finished_apps);
+        Error::Rejected(reason)
+    }
+
+    fn new_record(
+        &mut self,
+        id: Option<AppId>,
+        candidate: Candidate,
+        master: Option<(Resources, PartitionKey)>,
+        verdict: AppEvent,
+    ) -> AppRecord {
+        let id = id.unwrap_or_else(|| self.new_app_id());
+        let mut state = AppState::New;
+        for event in [AppEvent::Start, verdict] {
+            self.invalid_transitions.step(&id, &mut state, event);
+        }
+        let Candidate { user, groups, name, kind, tags, queue, priority, .. } = candidate;
+        let (master_size, master_partition) =
+            master.unwrap_or((self.settings.resources.minimum(), PartitionKey::DEFAULT));
+        let facts = AppFacts {
+            sequence: self.next_sequence(),
+            queue,
+            user,
+            groups,
+            name,
+            kind,
+            tags,
+            priority: priority.unwrap_or(0).min(self.settings.max_priority),
+            submitted: self.now,
+            master_size,
+            master_partition,
+            unmanaged: master.is_none(),
+            active: false,
+        };
+        AppRecord {
+            id,
+            facts: Arc::new(facts),
+            state,
+            final_status: FinalStatus::Undefined,
+            progress: 0.0,
+            diagnostics: String::new(),
+            finished: None,
+            deadline: None,
+            attempts: Default::default(),
+            nodes: Default::default(),
+        }
+    }
+}
+
+fn check_launch(Launch { command, env }: &Launch) -> Result<(), Error> {
+    let words = match command {
+        Command::Argv(argv) => argv.as_slice(),
+        Command::Shell(line) => std::slice::from_ref(line),
+    };
+    if words.first().is_none_or(|word| word.trim().is_empty()) {
+        return Err(Error::Invalid("the AM has no command".into()));
+    }
+    match words.iter().chain(env.keys()).chain(env.values()).map(|text| text.len() + 1).sum() {
+        ..=MAX_LAUNCH_BYTES => Ok(()),
+        bytes => Err(Error::Invalid(format!(
+            "the AM's command and environment take {bytes} bytes, and may take at most {MAX_LAUNCH_BYTES}"
+        ))),
+    }
+}

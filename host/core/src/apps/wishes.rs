@@ -1,0 +1,116 @@
+//! Turns what an AM wishes for into asks and a blacklist.
+
+use std::collections::BTreeSet;
+
+use crate::ledger::Ask;
+use crate::{Amounts, AppKey, AskFacts, Cluster, Error, Locality, PartitionKey, Resources, text};
+
+const MAX_ASKS_PER_APP: usize = 100_000;
+/// In one ask, and on one blacklist.
+const MAX_PLACES: usize = 100_000;
+const MAX_PLACE_BYTES: usize = 1024;
+/// The most of one resource that one ask may come to.
+const MAX_ASK_TOTAL: i64 = 1 << 50;
+
+/// A wish for containers that are all alike. It replaces the one with the same priority and request id.
+#[derive(Clone, Debug, Default)]
+pub struct Wish {
+    pub priority: i32,
+    pub request_id: i64,
+    pub size: Amounts,
+    /// How many more, going by the answers that the AM has had.
+    pub count: u32,
+    pub label: Option<String>,
+    pub locality: Locality,
+    pub expected_run_ms: u64,
+}
+
+impl Cluster {
+    /// Checks wishes, and gives each as the facts of an ask.
+    pub(crate) fn check_wishes(&self, key: AppKey, wishes: &[Wish]) -> Result<Vec<AskFacts>, Error> {
+        let app = &self.apps[key];
+        let is_new = |wish: &&Wish| wish.count > 0 && !app.asks.contains_key(&(wish.priority, wish.request_id));
+        if app.asks.len() + wishes.iter().filter(is_new).count() > MAX_ASKS_PER_APP {
+            return Err(Error::Invalid(format!("an application may have at most {MAX_ASKS_PER_APP} open asks")));
+        }
+        let queue = self.queues.get(&app.record.facts.queue);
+        let maximum = self.max_allocation(queue);
+        let check = |wish: &Wish| {
+            let Wish { priority, request_id, count, expected_run_ms, .. } = *wish;
+            // Giving an ask up must work even if its size or label is no longer allowed.
+            let (mut size, mut partition) = (Resources::ZERO, PartitionKey::DEFAULT);
+            if count > 0 {
+                size = self.settings.resources.container_size(&wish.size, &maximum)?;
+                partition = self.ask_partition(queue, wish.label.as_deref().or(app.label.as_deref()))?;
+                check_locality(&wish.locality)?;
+            }
+            if count > i32::MAX as u32
+                || size.0.iter().any(|amount| amount.saturating_mul(count.into()) > MAX_ASK_TOTAL)
+            {
+                return Err(Error::InvalidResource(format!("{count} containers of that size are too many to count")));
+            }
+            Ok(AskFacts { app: key, priority, request_id, size, partition, expected_run_ms, master: false, node: None })
+        };
+        wishes.iter().map(check).collect()
+    }
+
+    pub(crate) fn set_ask(&mut self, facts: AskFacts, wanted: u32, locality: Locality) {
+        let asks = &mut self.apps[facts.app].asks;
+        let name = (facts.priority, facts.request_id);
+        if wanted == 0 {
+            if let Some(&key) = asks.get(&name) {
+                self.cancel_ask(key);
+            }
+            return;
+        }
+        let key = *asks.entry(name).or_insert_with(|| self.asks.insert(Ask::new(facts)));
+        if self.asks[key].facts != facts {
+            // To the scheduler, an ask of another shape is another ask.
+            self.asks[key].wanted = 0;
+            self.list_ask(key);
+        }
+        let ask = &mut self.asks[key];
+        let moved = ask.locality != locality;
+        (ask.facts, ask.wanted, ask.locality) = (facts, wanted, locality);
+        if moved && ask.listed.is_some() {
+            self.changes.push(ask.locality_change(key));
+        }
+        self.list_ask(key);
+    }
+
+    /// The application's blacklist after these additions and removals, if there are any.
+    pub(crate) fn check_avoids(
+        &self,
+        key: AppKey,
+        add: &[String],
+        remove: &[String],
+    ) -> Result<Option<BTreeSet<String>>, Error> {
+        if add.is_empty() && remove.is_empty() {
+            return Ok(None);
+        }
+        let mut places = self.apps[key].avoids.clone();
+        check_places("the blacklist", places.len() + add.len(), add.iter())?;
+        places.extend(add.iter().cloned());
+        for place in remove {
+            places.remove(place);
+        }
+        Ok(Some(places))
+    }
+}
+
+fn check_locality(Locality { places, strict }: &Locality) -> Result<(), Error> {
+    if *strict && places.iter().all(|place| place.count == 0) {
+        return Err(Error::Invalid("a strict ask must name a host or a rack, with a count".into()));
+    }
+    check_places("an ask", places.len(), places.iter().map(|place| &place.name))
+}
+
+fn check_places<'a>(owner: &str, total: usize, mut names: impl Iterator<Item = &'a String>) -> Result<(), Error> {
+    if total > MAX_PLACES {
+        return Err(Error::Invalid(format!("{owner} may name at most {MAX_PLACES} hosts and racks")));
+    }
+    names.try_for_each(|name| match name.as_str() {
+        "" | "*" => Err(Error::Invalid(format!("{owner} cannot name {name:?} as a host or rack"))),
+        _ => text::bounded("the name of a host or rack", name, MAX_PLACE_BYTES),
+    })
+}

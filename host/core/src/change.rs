@@ -1,0 +1,156 @@
+//! The ledger as a scheduler sees it: a stream of changes. `scheduler.wit` says what each means.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{AppKey, AskKey, Cluster, ContainerKey, NodeKey, PartitionKey, Resources, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    PartitionSet { partition: PartitionKey, name: Arc<str>, exclusive: bool },
+    PartitionRemoved(PartitionKey),
+    NodeSet(NodeKey, Arc<NodeFacts>),
+    NodeLoad(NodeKey, Load),
+    NodeRemoved(NodeKey),
+    AppSet(AppKey, Arc<AppFacts>),
+    AppAvoids(AppKey, Vec<String>),
+    AppRemoved(AppKey),
+    AskAdded { ask: AskKey, facts: AskFacts, count: u32, since: Time },
+    AskCount(AskKey, u32),
+    AskLocality(AskKey, Locality),
+    AskRemoved(AskKey),
+    ContainerAdded(ContainerKey, ContainerFacts),
+    ContainerResized(ContainerKey, Resources),
+    ContainerRemoved(ContainerKey),
+    HoldSet { node: NodeKey, ask: AskKey, since: Time },
+    HoldRemoved(NodeKey),
+    NoticeSet(ContainerKey, Time),
+    NoticeRemoved(ContainerKey),
+    QueueRestored { path: String, last_used: Time },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeFacts {
+    pub host: Arc<str>,
+    pub rack: Arc<str>,
+    pub size: Resources,
+    pub partition: PartitionKey,
+    pub open: bool,
+    pub attributes: BTreeMap<String, String>,
+}
+
+/// What a node really uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    pub memory_mb: u64,
+    pub cores: f32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AppFacts {
+    pub sequence: u64,
+    pub queue: String,
+    pub user: String,
+    pub groups: Vec<String>,
+    pub name: String,
+    /// YARN's application type.
+    pub kind: String,
+    pub tags: Vec<String>,
+    pub priority: i32,
+    pub submitted: Time,
+    pub master_size: Resources,
+    pub master_partition: PartitionKey,
+    pub unmanaged: bool,
+    pub active: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AskFacts {
+    pub app: AppKey,
+    pub priority: i32,
+    pub request_id: i64,
+    pub size: Resources,
+    pub partition: PartitionKey,
+    pub expected_run_ms: u64,
+    pub master: bool,
+    /// Set if the ask grows a container on this node.
+    pub node: Option<NodeKey>,
+}
+
+/// Where an ask's containers should run. The default is anywhere.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Locality {
+    pub places: Vec<Place>,
+    /// No node outside `places` will do.
+    pub strict: bool,
+}
+
+/// A host, or a rack if the name starts with `/`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub name: String,
+    pub count: u32,
+    /// For a rack: whether any of its nodes will do, or only the named hosts.
+    pub relax: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ContainerFacts {
+    pub sequence: u64,
+    pub app: AppKey,
+    pub node: NodeKey,
+    pub size: Resources,
+    /// The one that was asked for.
+    pub partition: PartitionKey,
+    pub priority: i32,
+    pub allocated: Time,
+    pub expected_run_ms: u64,
+    pub master: bool,
+}
+
+impl Cluster {
+    /// Hands over the changes since the last call.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.changes)
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    /// Changes that add up to the present, those not yet taken included. Not for use during a scheduler's turn.
+    pub fn snapshot(&self) -> Vec<Change> {
+        let mut changes = Vec::with_capacity(self.containers.len() + self.nodes.len() + self.asks.len());
+        changes.extend(self.partitions.iter().map(|(key, partition)| partition.as_change(key)));
+        let restore = |(path, &last_used): (&String, &Time)| Change::QueueRestored { path: path.clone(), last_used };
+        changes.extend(self.on_demand_used.iter().map(restore));
+        for (key, node) in self.nodes.iter() {
+            changes.extend(node.listed.clone().map(|facts| Change::NodeSet(key, facts)));
+            if node.listed.is_some() && node.listed_load != Load::default() {
+                changes.push(Change::NodeLoad(key, node.listed_load));
+            }
+        }
+        let mut apps: Vec<_> = self.apps.iter().collect();
+        apps.sort_by_key(|(_, app)| app.record.facts.sequence);
+        for (key, app) in apps {
+            changes.push(Change::AppSet(key, app.record.facts.clone()));
+            if !app.avoids.is_empty() {
+                changes.push(Change::AppAvoids(key, app.avoids.iter().cloned().collect()));
+            }
+        }
+        for (key, container) in self.containers.iter() {
+            changes.push(Change::ContainerAdded(key, container.facts));
+            changes.extend(container.notice.map(|since| Change::NoticeSet(key, since)));
+        }
+        for (key, ask) in self.asks.iter() {
+            changes.extend(ask.as_changes(key));
+        }
+        for (node, (ask, since)) in self.nodes.iter().filter_map(|(key, node)| Some((key, node.hold?))) {
+            changes.push(Change::HoldSet { node, ask, since });
+        }
+        // Asks may outlive their partition, so it is added like the others and then removed.
+        let removed = self.partitions.iter().filter(|(_, partition)| !partition.exists);
+        changes.extend(removed.map(|(key, _)| Change::PartitionRemoved(key)));
+        changes
+    }
+}

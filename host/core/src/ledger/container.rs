@@ -1,0 +1,73 @@
+//! A live container's record, and its part in the totals of its node, application and partition.
+
+use crate::machine::ContainerState;
+use crate::{AskKey, Change, Cluster, ContainerFacts, ContainerId, ContainerKey, Resources, Time};
+
+pub(crate) struct Container {
+    pub id: ContainerId,
+    pub state: ContainerState,
+    pub facts: ContainerFacts,
+    pub request_id: i64,
+    /// Rises with each resize.
+    pub version: u32,
+    /// When the scheduler gave notice of preemption.
+    pub notice: Option<Time>,
+    /// It will be killed unless its shrunken node has room for it in time.
+    pub overcommitted: bool,
+    pub growth: Option<AskKey>,
+}
+
+impl Cluster {
+    pub(crate) fn add_container(&mut self, container: Container) -> ContainerKey {
+        let facts = container.facts;
+        let key = self.containers.insert(container);
+        self.nodes[facts.node].containers.push(key);
+        self.apps[facts.app].containers.insert(key);
+        self.charge(&facts, facts.size, 1);
+        self.changes.push(Change::ContainerAdded(key, facts));
+        key
+    }
+
+    /// The caller lists the node again, which matters if it is draining.
+    pub(crate) fn remove_container(&mut self, key: ContainerKey) -> Container {
+        if let Some(growth) = self.containers[key].growth {
+            self.cancel_ask(growth);
+        }
+        let container = self.containers.remove(key);
+        let facts = &container.facts;
+        self.nodes[facts.node].containers.retain(|&other| other != key);
+        self.apps[facts.app].containers.remove(&key);
+        self.apps[facts.app].doomed.remove(&key);
+        self.charge(facts, facts.size * -1, -1);
+        self.changes.push(Change::ContainerRemoved(key));
+        container
+    }
+
+    pub(crate) fn set_container_size(&mut self, key: ContainerKey, size: Resources) {
+        let facts = self.containers[key].facts;
+        self.charge(&facts, size - facts.size, 0);
+        self.containers[key].facts.size = size;
+        self.changes.push(Change::ContainerResized(key, size));
+    }
+
+    /// Keeps the list that the AM is told in step with a container's notice and overcommit mark.
+    pub(crate) fn review_doom(&mut self, key: ContainerKey) {
+        let container = &self.containers[key];
+        let app = container.facts.app;
+        if container.notice.is_none() && !container.overcommitted {
+            self.apps[app].doomed.remove(&key);
+        } else if self.apps[app].doomed.insert(key) {
+            self.apps[app].news.more_doomed = true;
+            self.wake_master(app);
+        }
+    }
+
+    fn charge(&mut self, facts: &ContainerFacts, amount: Resources, containers: i64) {
+        let node = &mut self.nodes[facts.node];
+        node.used += amount;
+        self.apps[facts.app].used += amount;
+        let totals = &mut self.partitions[node.partition()].totals;
+        totals.allocated += amount;
+        totals.containers += containers;
+    }
+}

@@ -1,0 +1,189 @@
+//! Labels, which put a node in a partition, and attributes, which only describe it.
+
+use std::collections::BTreeMap;
+
+use crate::ledger::{Node, Partition};
+use crate::{Change, Cluster, Error, LabelSource, NodeId, NodeKey, PartitionKey, Target};
+
+const MAX_NAME_BYTES: usize = 255;
+/// Counting those that have been removed.
+const MAX_LABELS: usize = 1000;
+/// From each source, on one node.
+const MAX_ATTRIBUTES: usize = 256;
+
+const ADMIN_PREFIX: &str = "rm.yarn.io/";
+const AGENT_PREFIX: &str = "nm.yarn.io/";
+
+/// YARN's rule for names: a letter or digit, then those and `others`.
+fn is_name(text: &str, others: &str) -> bool {
+    text.len() <= MAX_NAME_BYTES
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+}
+
+fn attribute_name(name: &str, prefix: &str) -> Result<String, Error> {
+    match name.strip_prefix(prefix).unwrap_or(name) {
+        short if is_name(short, "-_.") => Ok(format!("{prefix}{short}")),
+        _ => Err(Error::Invalid(format!(
+            "{name:?} is no attribute's name: use letters, digits, `-`, `_` and `.`, with no prefix but {prefix}"
+        ))),
+    }
+}
+
+/// Adds `more` to `attributes`, with their full names.
+fn with_attributes(
+    mut attributes: BTreeMap<String, String>,
+    more: &BTreeMap<String, String>,
+    prefix: &str,
+) -> Result<BTreeMap<String, String>, Error> {
+    for (name, value) in more {
+        if !value.is_empty() && !is_name(value, "-_.") {
+            return Err(Error::Invalid(format!("{name:?} cannot be {value:?}: use letters, digits, `-`, `_` and `.`")));
+        }
+        attributes.insert(attribute_name(name, prefix)?, value.clone());
+        if attributes.len() > MAX_ATTRIBUTES {
+            return Err(Error::Invalid(format!("a node may have at most {MAX_ATTRIBUTES} attributes under {prefix}")));
+        }
+    }
+    Ok(attributes)
+}
+
+impl Cluster {
+    /// Adds labels, each with whether it is exclusive. Adding one again as it is does nothing.
+    pub fn add_labels(&mut self, labels: &[(String, bool)]) -> Result<(), Error> {
+        self.check_labels_enabled()?;
+        if self.partitions.len() + labels.len() > MAX_LABELS + 1 {
+            return Err(Error::InvalidLabel(format!("a cluster may have at most {MAX_LABELS} labels")));
+        }
+        for (name, exclusive) in labels {
+            if !is_name(name, "-_") {
+                return Err(Error::InvalidLabel(format!(
+                    "{name:?} is no label: start with a letter or digit, and use only those, `-` and `_`"
+                )));
+            }
+            let existing = self.find_partition(name).ok().map(|key| self.partitions[key].exclusive);
+            if existing == Some(!exclusive) || labels.contains(&(name.clone(), !exclusive)) {
+                return Err(Error::InvalidLabel(format!("the label {name} cannot change whether it is exclusive")));
+            }
+        }
+        for (name, exclusive) in labels {
+            let earlier = self.partitions.iter().find(|(_, partition)| *partition.name == **name).map(|(key, _)| key);
+            let key = earlier.unwrap_or_else(|| self.partitions.insert(Partition::new(name, *exclusive)));
+            (self.partitions[key].exists, self.partitions[key].exclusive) = (true, *exclusive);
+            self.changes.push(self.partitions[key].as_change(key));
+        }
+        self.list_all_nodes();
+        Ok(())
+    }
+
+    /// Their nodes return to the default partition.
+    pub fn remove_labels(&mut self, names: &[String]) -> Result<(), Error> {
+        let mut keys = Vec::new();
+        for name in names {
+            let mut queues = self.queues.depth_first().into_iter();
+            if let Some(queue) = queues.find(|queue| queue.partitions.iter().flatten().any(|label| label == name)) {
+                return Err(Error::InvalidLabel(format!("the queue {} still names the label {name}", queue.path)));
+            }
+            match self.find_partition(name)? {
+                PartitionKey::DEFAULT => return Err(Error::InvalidLabel("the default partition stays".into())),
+                key => keys.extend((!keys.contains(&key)).then_some(key)),
+            }
+        }
+        keys.iter().for_each(|&key| self.partitions[key].exists = false);
+        if self.settings.label_source == LabelSource::Admins {
+            self.labels.retain(|_, label| !names.contains(label));
+        }
+        self.list_all_nodes();
+        self.changes.extend(keys.into_iter().map(Change::PartitionRemoved));
+        Ok(())
+    }
+
+    /// Labels nodes, whether or not they have registered. A host's label replaces those of its nodes.
+    pub fn label_nodes(&mut self, labels: &[(Target, String)]) -> Result<(), Error> {
+        self.check_labels_enabled()?;
+        if self.settings.label_source != LabelSource::Admins {
+            let cause = "labels come from elsewhere, as yarn.node-labels.configuration-type is not `centralized`";
+            return Err(Error::WrongState(cause.into()));
+        }
+        labels.iter().try_for_each(|(_, label)| self.find_partition(label).map(drop))?;
+        for (target, label) in labels {
+            if let Target::Host(host) = target {
+                self.labels.retain(|other, _| !matches!(other, Target::Node(id) if id.host == *host));
+            }
+            self.labels.insert(target.clone(), label.clone());
+            self.nodes_of(target).into_iter().for_each(|key| self.list_node(key));
+        }
+        Ok(())
+    }
+
+    /// Replaces all labels with those of the polled mapping. One that has not been added counts as none until it is.
+    pub fn map_labels(&mut self, labels: BTreeMap<Target, String>) {
+        if self.labels != labels {
+            self.labels = labels;
+            self.list_all_nodes();
+        }
+    }
+
+    pub fn update_attributes(
+        &mut self,
+        host: &str,
+        set: &BTreeMap<String, String>,
+        remove: &[String],
+    ) -> Result<(), Error> {
+        if !NodeId::is_host(host) || host.parse::<NodeId>().is_ok() {
+            return Err(Error::Invalid(format!("{host:?} is not a host's name; attributes belong to whole hosts")));
+        }
+        let mut attributes = self.attributes.get(host).cloned().unwrap_or_default();
+        for name in remove {
+            attributes.remove(&attribute_name(name, ADMIN_PREFIX)?);
+        }
+        match with_attributes(attributes, set, ADMIN_PREFIX)? {
+            none if none.is_empty() => self.attributes.remove(host),
+            attributes => self.attributes.insert(host.into(), attributes),
+        };
+        self.nodes_of(&Target::Host(host.into())).into_iter().for_each(|key| self.list_node(key));
+        Ok(())
+    }
+
+    /// Takes what an agent says of itself. What cannot be taken is explained in its next orders.
+    pub(crate) fn take_reported_labels(
+        &mut self,
+        key: NodeKey,
+        label: Option<&str>,
+        attributes: Option<&BTreeMap<String, String>>,
+    ) {
+        if let Some(label) = label.filter(|_| self.settings.label_source == LabelSource::Agents) {
+            let unknown = self.find_partition(label).err();
+            let node = &mut self.nodes[key];
+            node.orders.remarks.extend(unknown.map(|error| format!("the node has no label for now: {error}")));
+            node.label = if is_name(label, "-_") { label.into() } else { String::new() };
+        }
+        let node = &mut self.nodes[key];
+        match attributes.map(|attributes| with_attributes(BTreeMap::new(), attributes, AGENT_PREFIX)) {
+            Some(Ok(attributes)) => node.attributes = attributes,
+            Some(Err(error)) => node.orders.remarks.push(format!("the node's attributes are refused: {error}")),
+            None => {}
+        }
+    }
+
+    pub(crate) fn partition_of(&self, node: &Node) -> PartitionKey {
+        let label = match self.settings.label_source {
+            LabelSource::Nobody => None,
+            LabelSource::Agents => Some(&node.label),
+            LabelSource::Admins | LabelSource::Mapping => {
+                Target::both(&node.id).iter().find_map(|target| self.labels.get(target))
+            }
+        };
+        label.and_then(|label| self.find_partition(label).ok()).unwrap_or(PartitionKey::DEFAULT)
+    }
+
+    pub(crate) fn attributes_of(&self, node: &Node) -> BTreeMap<String, String> {
+        let mut attributes = self.attributes.get(&node.id.host).cloned().unwrap_or_default();
+        attributes.extend(node.attributes.clone());
+        attributes
+    }
+
+    fn list_all_nodes(&mut self) {
+        self.nodes.keys().into_iter().for_each(|key| self.list_node(key));
+    }
+}

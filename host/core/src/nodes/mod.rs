@@ -1,0 +1,9 @@
+//! What agents and admins do to nodes.
+
+pub(crate) mod decommission;
+mod labels;
+mod lifecycle;
+pub(crate) mod orders;
+mod resize;
+pub(crate) mod target;
+pub(crate) mod tracker;

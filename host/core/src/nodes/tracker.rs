@@ -1,0 +1,251 @@
+//! Registration and heartbeats, after YARN's `ResourceTrackerService`.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use crate::deadlines::Timer;
+use crate::exit::{self, Exit};
+use crate::machine::{ContainerEvent, ContainerState, NodeEvent, NodeState};
+use crate::{
+    Amounts, AppId, Cluster, ContainerId, Load, NodeId, NodeKey, Orders, Resources, Settings, next_response_id, text,
+};
+
+const MAX_REPORT_BYTES: usize = 10_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Registration {
+    /// What the host's name resolves to.
+    pub addresses: Vec<String>,
+    /// Empty for the default rack.
+    pub rack: String,
+    pub version: String,
+    pub http_port: u16,
+    pub size: Amounts,
+    pub physical: Amounts,
+    /// The applications that have had containers on the node, and that it believes are live.
+    pub apps: Vec<AppId>,
+    pub report: Report,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub unhealthy: Option<String>,
+    /// Every running container, and those that have ended with their exits.
+    pub containers: Vec<(ContainerId, Option<Exit>)>,
+    pub load: Load,
+    /// `None` leaves each as it was.
+    pub label: Option<String>,
+    pub attributes: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Normal(Box<Orders>),
+    /// The node should register again.
+    Resync(String),
+    Shutdown(String),
+}
+
+impl Cluster {
+    pub fn register_node(&mut self, id: &NodeId, registration: Registration) -> Verdict {
+        let size = match self.vet(id, &registration) {
+            Ok(size) => size,
+            Err(reason) => {
+                tracing::warn!("node {id} is refused: {reason}");
+                return Verdict::Shutdown(reason);
+            }
+        };
+        let Registration { addresses, rack, version, http_port, physical, apps, report, .. } = registration;
+        self.drop_placeholders(id, &addresses);
+        let key = self.node_keys.get(id).copied().unwrap_or_else(|| self.add_node(id.clone()));
+        let node = &mut self.nodes[key];
+        let reconnecting = node.state.is_active();
+        (node.addresses, node.version, node.http_port) = (addresses, version, http_port);
+        (node.size, node.physical) = (size, physical);
+        if !rack.is_empty() {
+            node.rack = rack.into();
+        }
+        node.last_orders = Orders { size, ..Orders::default() };
+        self.take_status(key, &report);
+
+        let healthy = report.unhealthy.is_none();
+        if reconnecting {
+            if apps.is_empty() && report.containers.is_empty() {
+                self.lose_containers(key);
+                self.nodes[key].apps.clear();
+            }
+            self.take_containers(key, report.containers, true);
+        } else {
+            self.node_event(key, if healthy { NodeEvent::StartedHealthy } else { NodeEvent::StartedUnhealthy });
+            self.take_containers(key, report.containers, false);
+        }
+        for app in apps {
+            self.take_app(key, app);
+        }
+        if reconnecting {
+            let event = match healthy {
+                _ if self.is_drained(key) => NodeEvent::ReconnectedDrained,
+                true => NodeEvent::ReconnectedHealthy,
+                false => NodeEvent::ReconnectedUnhealthy,
+            };
+            self.node_event(key, event);
+        }
+        if !self.nodes[key].state.is_active() {
+            return Verdict::Shutdown(format!("{id} has been decommissioned"));
+        }
+        self.heard_from(key);
+        self.review_room(key);
+        self.list_node(key);
+        self.list_load(key);
+        // Orders ride on heartbeats alone, since only those are answered again when a reply is lost.
+        if self.nodes[key].orders != Orders::default() {
+            self.effects.nodes.push(id.clone());
+        }
+        Verdict::Normal(Box::new(self.nodes[key].last_orders.clone()))
+    }
+
+    pub fn heartbeat(&mut self, id: &NodeId, response_id: u32, report: Report) -> Verdict {
+        let known = self.node_keys.get(id).copied();
+        let Some(key) = known.filter(|&key| self.nodes[key].state.is_active()) else {
+            // Only a departed node can be excluded: an active one is draining, or was taken out with the refresh.
+            let addresses = known.map_or(&[][..], |key| &self.nodes[key].addresses);
+            return match self.exclusion(id, addresses) {
+                Some(reason) => Verdict::Shutdown(reason),
+                None => Verdict::Resync(format!("the manager does not count {id} among its active nodes")),
+            };
+        };
+        self.heard_from(key);
+        let last_id = self.nodes[key].last_orders.response_id;
+        if next_response_id(response_id) == last_id {
+            return Verdict::Normal(Box::new(self.nodes[key].last_orders.clone()));
+        }
+        if response_id != last_id {
+            self.node_event(key, NodeEvent::Rebooting);
+            return Verdict::Resync(format!("too far behind: the response id is {last_id}, not {response_id}"));
+        }
+
+        let relabelled = report.label.is_some() || report.attributes.is_some();
+        self.take_status(key, &report);
+        self.take_containers(key, report.containers, false);
+        let event = match report.unhealthy {
+            _ if self.is_drained(key) => NodeEvent::StatusDrained,
+            None => NodeEvent::StatusHealthy,
+            Some(_) => NodeEvent::StatusUnhealthy,
+        };
+        self.node_event(key, event);
+        if !self.nodes[key].state.is_active() {
+            return Verdict::Shutdown(format!("{id} has drained, and is decommissioned"));
+        }
+        if relabelled {
+            self.list_node(key);
+        }
+        self.list_load(key);
+
+        let node = &mut self.nodes[key];
+        let orders = std::mem::take(&mut node.orders);
+        node.last_orders = Orders { response_id: next_response_id(last_id), size: node.size, ..orders };
+        Verdict::Normal(Box::new(node.last_orders.clone()))
+    }
+
+    /// A node that is unknown, or has departed already, is left as it is.
+    pub fn unregister_node(&mut self, id: &NodeId) {
+        if let Some(&key) = self.node_keys.get(id).filter(|&&key| self.nodes[key].state.is_active()) {
+            self.node_event(key, NodeEvent::Unregister);
+        }
+    }
+
+    /// The node's size, or why it may not join.
+    fn vet(&self, id: &NodeId, registration: &Registration) -> Result<Resources, String> {
+        let Registration { version, addresses, size, .. } = registration;
+        text::bounded("the version", version, 100).map_err(|error| error.to_string())?;
+        let oldest = &self.settings.min_agent_version;
+        if Settings::version_numbers(version) < *oldest {
+            let oldest = oldest.iter().map(u32::to_string).collect::<Vec<_>>().join(".");
+            return Err(format!(
+                "version {version:?} is older than {oldest}, which yarn.resourcemanager.nodemanager.minimum.version \
+                 asks for"
+            ));
+        }
+        let draining = self.node_keys.get(id).is_some_and(|&key| self.nodes[key].state == NodeState::Decommissioning);
+        if let Some(reason) = self.exclusion(id, addresses).filter(|_| !draining) {
+            return Err(reason);
+        }
+        // A node may have devices that this cluster does not schedule.
+        let types = &self.settings.resources;
+        let mut size = size.clone();
+        size.others.retain(|name, _| types.knows(name));
+        let mut size = types.resolve(&size, Resources::ZERO).map_err(|error| format!("its size is wrong: {error}"))?;
+        if let Some(dynamic) = self.dynamic_sizes.get(id) {
+            size.0[..2].copy_from_slice(&dynamic.0[..2]);
+        }
+        let minimum = types.minimum();
+        if size.memory_mb() < minimum.memory_mb() || size.vcores() < minimum.vcores() {
+            let (size, minimum) = (types.show(&size), types.show(&minimum));
+            return Err(format!("its size, {size}, is below the minimum allocation, {minimum}"));
+        }
+        Ok(size)
+    }
+
+    fn heard_from(&mut self, key: NodeKey) {
+        self.nodes[key].last_heard = self.now;
+        self.deadlines.set(Timer::NodeSilent(key), self.after(self.settings.node_expiry_ms));
+    }
+
+    fn take_status(&mut self, key: NodeKey, report: &Report) {
+        let node = &mut self.nodes[key];
+        node.unhealthy = report.unhealthy.clone().map(|report| text::tail(report, MAX_REPORT_BYTES));
+        let cores = if report.load.cores.is_finite() { report.load.cores.max(0.0) } else { 0.0 };
+        node.load = Load { cores, ..report.load };
+        self.take_reported_labels(key, report.label.as_deref(), report.attributes.as_ref());
+    }
+
+    /// Reconciles the ledger with the containers that a node reports.
+    fn take_containers(&mut self, node: NodeKey, reported: Vec<(ContainerId, Option<Exit>)>, reconnected: bool) {
+        let mut running = FxHashSet::default();
+        for (id, exit) in reported {
+            // No token has left for a container that is only allocated, so the node cannot have that one.
+            let known = self.container_keys.get(&id).copied().filter(|&key| {
+                self.containers[key].facts.node == node && self.containers[key].state != ContainerState::Allocated
+            });
+            match (known, exit) {
+                (Some(key), None) => {
+                    self.container_launched(key);
+                    running.insert(key);
+                }
+                (Some(key), Some(Exit { status, diagnostics })) => {
+                    self.note_app_on_node(self.containers[key].facts.app, node, true);
+                    let exit = Exit::new(status, text::tail(diagnostics, MAX_REPORT_BYTES));
+                    self.complete(key, ContainerEvent::Finish, exit);
+                }
+                (None, exit) => {
+                    let orders = &mut self.nodes[node].orders;
+                    if exit.is_some() { &mut orders.forget } else { &mut orders.kill }.push(id);
+                    self.take_app(node, id.attempt.app);
+                }
+            }
+        }
+        for key in self.nodes[node].containers.clone() {
+            // It has gone if it belonged to an AM that was lost earlier in this loop.
+            let Some(container) = self.containers.get(key).filter(|_| !running.contains(&key)) else { continue };
+            // The order to launch an AM may have been in a reply that the node will now never ask for again.
+            if container.state == ContainerState::Running || (reconnected && container.facts.master) {
+                let diagnostics =
+                    format!("Container {} was running but not reported from {}", container.id, self.nodes[node].id);
+                self.complete(key, ContainerEvent::Kill, Exit::new(exit::ABORTED, diagnostics));
+            }
+        }
+        let orders = &mut self.nodes[node].orders;
+        orders.kill.sort_unstable();
+        orders.kill.dedup();
+    }
+
+    /// The node has had a container of this application.
+    fn take_app(&mut self, node: NodeKey, id: AppId) {
+        match self.app_keys.get(&id) {
+            Some(&app) => self.note_app_on_node(app, node, true),
+            None if self.nodes[node].orders.finished_apps.last() == Some(&id) => {}
+            None => self.nodes[node].orders.finished_apps.push(id),
+        }
+    }
+}

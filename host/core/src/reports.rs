@@ -1,0 +1,256 @@
+//! Questions about the cluster. Nothing here changes it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::deadlines::Timer;
+use crate::machine::{AppState, ContainerState, NodeState};
+use crate::{
+    Amounts, AppId, AppKey, AppRecord, AskFacts, Cluster, ContainerId, ContainerKey, Error, Load, NodeId, NodeKey,
+    PartitionKey, Policy, QueueTree, Resources, Target, Time,
+};
+
+/// `allocated` is what runs on the nodes, whichever partition it asked for, so that the figures add up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub total: Resources,
+    pub allocated: Resources,
+    pub pending: Resources,
+    pub nodes: i64,
+    pub containers: i64,
+    pub pending_containers: i64,
+}
+
+impl Totals {
+    pub fn available(&self) -> Resources {
+        (self.total - self.allocated).at_least_zero()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartitionReport {
+    pub name: Arc<str>,
+    pub exclusive: bool,
+    pub totals: Totals,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeReport {
+    pub id: NodeId,
+    pub state: NodeState,
+    pub rack: Arc<str>,
+    pub partition: Arc<str>,
+    pub size: Resources,
+    pub used: Resources,
+    pub containers: usize,
+    pub unhealthy: Option<String>,
+    pub last_heard: Time,
+    pub version: String,
+    pub http_port: u16,
+    pub physical: Amounts,
+    pub load: Load,
+    pub attributes: BTreeMap<String, String>,
+    pub drain_deadline: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AppReport<'a> {
+    pub record: &'a AppRecord,
+    pub used: Resources,
+    pub pending: Resources,
+    pub containers: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerReport {
+    pub id: ContainerId,
+    pub node: NodeId,
+    pub state: ContainerState,
+    pub size: Resources,
+    pub priority: i32,
+    pub allocated: Time,
+    pub master: bool,
+}
+
+/// Includes the queues beneath it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueUsage {
+    pub apps: u32,
+    pub used: Resources,
+    pub pending: Resources,
+}
+
+impl Cluster {
+    pub fn totals(&self) -> Totals {
+        self.partitions.values().map(|partition| partition.totals).fold(Totals::default(), |sum, part| Totals {
+            total: sum.total + part.total,
+            allocated: sum.allocated + part.allocated,
+            pending: sum.pending + part.pending,
+            nodes: sum.nodes + part.nodes,
+            containers: sum.containers + part.containers,
+            pending_containers: sum.pending_containers + part.pending_containers,
+        })
+    }
+
+    /// The default one first.
+    pub fn partitions(&self) -> Vec<PartitionReport> {
+        let existing = self.partitions.values().filter(|partition| partition.exists);
+        existing.map(|p| PartitionReport { name: p.name.clone(), exclusive: p.exclusive, totals: p.totals }).collect()
+    }
+
+    /// Sorted by id, departed nodes included.
+    pub fn nodes(&self, only: Option<&Target>) -> Vec<NodeReport> {
+        let mut keys = only.map_or_else(|| self.nodes.keys(), |target| self.nodes_of(target));
+        keys.sort_by_key(|&key| &self.nodes[key].id);
+        keys.into_iter().map(|key| self.node_report(key)).collect()
+    }
+
+    pub fn node_state(&self, id: &NodeId) -> Option<NodeState> {
+        self.node_keys.get(id).map(|&key| self.nodes[key].state)
+    }
+
+    pub fn node_counts(&self) -> BTreeMap<NodeState, u32> {
+        count(self.nodes.values().map(|node| node.state))
+    }
+
+    pub fn app_counts(&self) -> BTreeMap<AppState, u32> {
+        count(self.apps.values().map(|app| &app.record).chain(self.finished.records.values()).map(|app| app.state))
+    }
+
+    pub fn app(&self, id: AppId) -> Result<AppReport<'_>, Error> {
+        let live = self.app_keys.get(&id).map(|&key| self.live_report(key));
+        live.or_else(|| self.finished.records.get(&id).map(finished_report))
+            .ok_or_else(|| Error::NotFound(format!("the manager knows no application {id}")))
+    }
+
+    /// Sorted by id, finished ones included.
+    pub fn apps(&self) -> Vec<AppReport<'_>> {
+        let live = self.apps.iter().map(|(key, _)| self.live_report(key));
+        let mut reports: Vec<_> = self.finished.records.values().map(finished_report).chain(live).collect();
+        reports.sort_by_key(|report| report.record.id);
+        reports
+    }
+
+    pub fn container(&self, id: ContainerId) -> Result<ContainerReport, Error> {
+        let report = self.container_keys.get(&id).map(|&key| self.container_report(key));
+        report.ok_or_else(|| Error::NotFound(format!("{id} is not among the live containers")))
+    }
+
+    /// The live ones, sorted by id.
+    pub fn containers(&self, app: Option<AppId>, on: Option<&Target>) -> Result<Vec<ContainerReport>, Error> {
+        let nodes = on.map(|target| self.nodes_of(target));
+        if let Some(target) = on.filter(|_| nodes.as_ref().is_some_and(Vec::is_empty)) {
+            return Err(Error::NotFound(format!("no node is named {target}")));
+        }
+        let mut keys = match (app, &nodes) {
+            (Some(id), _) => {
+                self.app(id)?;
+                self.app_keys.get(&id).iter().flat_map(|&&key| &self.apps[key].containers).copied().collect()
+            }
+            (None, Some(nodes)) => nodes.iter().flat_map(|&node| &self.nodes[node].containers).copied().collect(),
+            (None, None) => self.containers.keys(),
+        };
+        keys.retain(|&key| nodes.as_ref().is_none_or(|nodes| nodes.contains(&self.containers[key].facts.node)));
+        keys.sort_by_key(|&key| self.containers[key].id);
+        Ok(keys.into_iter().map(|key| self.container_report(key)).collect())
+    }
+
+    /// By path, for the queues that have applications.
+    pub fn queue_usage(&self) -> BTreeMap<&str, QueueUsage> {
+        let mut usage = BTreeMap::<_, QueueUsage>::new();
+        for app in self.apps.values() {
+            for path in QueueTree::lineage(&app.record.facts.queue) {
+                let queue = usage.entry(path).or_default();
+                queue.apps += 1;
+                queue.used += app.used;
+                queue.pending += app.pending;
+            }
+        }
+        usage
+    }
+
+    /// Why the application's first open ask is not being granted, or `None` if it has none.
+    pub fn why_waiting(&mut self, policy: &mut dyn Policy, id: AppId) -> Option<String> {
+        let key = *self.app_keys.get(&id)?;
+        let ask = self.apps[key].asks.values().map(|&ask| &self.asks[ask]).find(|ask| ask.count > 0)?.facts;
+        let reason = self.lack_of_nodes(&ask).or_else(|| policy.explain(self, key));
+        Some(reason.unwrap_or_else(|| "the scheduler has not found room for it yet".into()))
+    }
+
+    fn lack_of_nodes(&self, ask: &AskFacts) -> Option<String> {
+        let active = || self.nodes.values().filter(|node| node.state.is_active());
+        let open = || active().filter_map(|node| node.listed.as_deref()).filter(|node| node.open);
+        let may_borrow = ask.partition == PartitionKey::DEFAULT && !ask.master;
+        let suitable = || {
+            open().filter(|node| {
+                node.partition == ask.partition || (may_borrow && !self.partitions[node.partition].exclusive)
+            })
+        };
+        if active().next().is_none() {
+            Some("the cluster has no nodes; it will start when an agent joins".into())
+        } else if open().next().is_none() {
+            Some(match active().find_map(|node| Some((&node.id, node.unhealthy.as_ref()?))) {
+                Some((id, report)) => format!("no node is healthy and in service; {id} reports: {report}"),
+                None => "every node is being decommissioned".into(),
+            })
+        } else if suitable().next().is_none() {
+            Some(match &*self.partitions[ask.partition].name {
+                "" => "no usable node is in the default partition".into(),
+                label => format!("no usable node has the label {label}"),
+            })
+        } else if suitable().all(|node| node.size.memory_mb() < ask.size.memory_mb()) {
+            Some(format!("no node is large enough for {}", self.settings.resources.show(&ask.size)))
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn node_report(&self, key: NodeKey) -> NodeReport {
+        let node = &self.nodes[key];
+        NodeReport {
+            id: node.id.clone(),
+            state: node.state,
+            rack: node.rack.clone(),
+            partition: self.partitions[self.partition_of(node)].name.clone(),
+            size: node.size,
+            used: node.used,
+            containers: node.containers.len(),
+            unhealthy: node.unhealthy.clone(),
+            last_heard: node.last_heard,
+            version: node.version.clone(),
+            http_port: node.http_port,
+            physical: node.physical.clone(),
+            load: node.load,
+            attributes: self.attributes_of(node),
+            drain_deadline: self.deadlines.get(Timer::DrainOver(key)),
+        }
+    }
+
+    fn live_report(&self, key: AppKey) -> AppReport<'_> {
+        let app = &self.apps[key];
+        AppReport { record: &app.record, used: app.used, pending: app.pending, containers: app.containers.len() }
+    }
+
+    fn container_report(&self, key: ContainerKey) -> ContainerReport {
+        let container = &self.containers[key];
+        ContainerReport {
+            id: container.id,
+            node: self.nodes[container.facts.node].id.clone(),
+            state: container.state,
+            size: container.facts.size,
+            priority: container.facts.priority,
+            allocated: container.facts.allocated,
+            master: container.facts.master,
+        }
+    }
+}
+
+fn finished_report(record: &AppRecord) -> AppReport<'_> {
+    AppReport { record, used: Resources::ZERO, pending: Resources::ZERO, containers: 0 }
+}
+
+fn count<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u32> {
+    let mut counts = BTreeMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}

@@ -1,0 +1,104 @@
+//! What an operator can set about the core. The defaults are YARN's.
+
+use crate::ResourceTypes;
+use crate::machine::NodeState;
+
+/// Who says which label a node has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LabelSource {
+    /// Labels are turned off.
+    Nobody,
+    Admins,
+    Agents,
+    /// A mapping that the manager polls.
+    Mapping,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub resources: ResourceTypes,
+
+    pub heartbeat_ms: u32,
+    pub node_expiry_ms: u64,
+    /// The oldest agent that may register, as the numbers between the dots.
+    pub min_agent_version: Vec<u32>,
+    pub queuing_limit: u32,
+    /// Negative for no limit.
+    pub drain_timeout_s: i64,
+    /// How long a departed node that no list names stays on record.
+    pub untracked_timeout_ms: u64,
+    /// Whether that holds without an include list too.
+    pub untracked_without_include: bool,
+    /// The states in which it holds. Empty for all.
+    pub untracked_states: Vec<NodeState>,
+
+    pub label_source: LabelSource,
+    /// The partition of AMs that name none.
+    pub master_partition: Option<String>,
+
+    pub master_expiry_ms: u64,
+    pub container_expiry_ms: u64,
+    pub default_attempts: u32,
+    pub max_attempts: u32,
+    /// An application's AMs avoid the nodes where one has failed, while those are less than this fraction of all.
+    pub master_avoid_fraction: f64,
+    pub max_finished_apps: usize,
+    pub max_priority: i32,
+    pub max_tags: usize,
+    pub max_tag_bytes: usize,
+    pub max_diagnostics_bytes: usize,
+
+    /// Whether queues' ACLs and applications' owners count. The admin ACL always does.
+    pub acls: bool,
+    pub admin_acl: String,
+    /// The manager's own user, who is always an admin.
+    pub superuser: Option<String>,
+
+    /// What holds whatever a scheduler proposes.
+    pub min_preemption_notice_ms: u64,
+    pub max_preemptions_per_s: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            resources: ResourceTypes::default(),
+            heartbeat_ms: 1000,
+            node_expiry_ms: 600_000,
+            min_agent_version: Vec::new(),
+            queuing_limit: 0,
+            drain_timeout_s: 3600,
+            untracked_timeout_ms: 60_000,
+            untracked_without_include: false,
+            untracked_states: Vec::new(),
+            label_source: LabelSource::Nobody,
+            master_partition: None,
+            master_expiry_ms: 600_000,
+            container_expiry_ms: 600_000,
+            default_attempts: 2,
+            max_attempts: 2,
+            master_avoid_fraction: 0.2,
+            max_finished_apps: 1000,
+            max_priority: 0,
+            max_tags: 10,
+            max_tag_bytes: 100,
+            max_diagnostics_bytes: 64 * 1024,
+            acls: false,
+            admin_acl: "*".into(),
+            superuser: None,
+            min_preemption_notice_ms: 250,
+            max_preemptions_per_s: 1000,
+        }
+    }
+}
+
+impl Settings {
+    /// The numbers that a version such as `3.5.0-SNAPSHOT` starts with, without the zeros at the end.
+    pub fn version_numbers(version: &str) -> Vec<u32> {
+        let mut numbers: Vec<u32> = version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect();
+        while numbers.last() == Some(&0) {
+            numbers.pop();
+        }
+        numbers
+    }
+}

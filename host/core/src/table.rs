@@ -1,0 +1,89 @@
+//! Small, dense handles, and the tables that they index. A scheduler knows things by these same handles.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+use slab::Slab;
+
+pub(crate) trait Key: Copy {
+    fn from_index(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! keys {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl Key for $name {
+            fn from_index(index: usize) -> Self {
+                $name(index as u32)
+            }
+
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+keys!(NodeKey, AppKey, AskKey, ContainerKey, PartitionKey);
+
+impl PartitionKey {
+    /// The partition of nodes that have no label.
+    pub const DEFAULT: PartitionKey = PartitionKey(0);
+}
+
+/// Indexing panics on a stale key, so a key from outside goes through [`Table::get`] first.
+pub(crate) struct Table<K, V>(Slab<V>, PhantomData<K>);
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Table(Slab::new(), PhantomData)
+    }
+}
+
+impl<K: Key, V> Table<K, V> {
+    pub fn insert(&mut self, value: V) -> K {
+        K::from_index(self.0.insert(value))
+    }
+
+    pub fn remove(&mut self, key: K) -> V {
+        self.0.remove(key.index())
+    }
+
+    pub fn get(&self, key: K) -> Option<&V> {
+        self.0.get(key.index())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
+        self.0.iter().map(|(index, value)| (K::from_index(index), value))
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.0.iter().map(|(_, value)| value)
+    }
+
+    /// A copy, so that the table can change during the walk.
+    pub fn keys(&self) -> Vec<K> {
+        self.iter().map(|(key, _)| key).collect()
+    }
+}
+
+impl<K: Key, V> Index<K> for Table<K, V> {
+    type Output = V;
+
+    fn index(&self, key: K) -> &V {
+        &self.0[key.index()]
+    }
+}
+
+impl<K: Key, V> IndexMut<K> for Table<K, V> {
+    fn index_mut(&mut self, key: K) -> &mut V {
+        &mut self.0[key.index()]
+    }
+}
