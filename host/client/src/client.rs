@@ -213,6 +213,7 @@ impl Client {
     }
 }
 
-pub(crate) fn has_ended(app: &Application) -> bool {
+/// Whether an application has finished, failed or been killed.
+pub fn has_ended(app: &Application) -> bool {
     matches!(app.state(), ApplicationState::Finished | ApplicationState::Failed | ApplicationState::Killed)
 }

@@ -55,7 +55,7 @@ mod submission;
 mod user;
 
 pub use ask::Ask;
-pub use client::{Client, Filter};
+pub use client::{Client, Filter, has_ended};
 pub use connection::Connection;
 pub use container::{Container, is_blameless};
 pub use error::{Error, Result};

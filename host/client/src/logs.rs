@@ -75,6 +75,11 @@ impl Logs {
         }
     }
 
+    /// Has the next call ask the agent again, which takes in the containers that have started since.
+    pub fn reopen(&mut self) {
+        self.stream = None;
+    }
+
     fn drop_delivered(&mut self, chunk: &mut LogChunk) {
         let position = self.positions.entry((chunk.container_id.clone(), chunk.file.clone())).or_default();
         let length = chunk.data.len() as u64;

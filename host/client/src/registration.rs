@@ -9,7 +9,7 @@ use crate::client::{Client, has_ended};
 use crate::error::{Error, Result};
 use crate::master::Master;
 use crate::retry::Backoff;
-use crate::v1::{Application, RegisterMasterRequest, Token};
+use crate::v1::{Application, ApplicationState, RegisterMasterRequest, Token};
 
 /// As long as YARN's clients try.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -44,7 +44,7 @@ impl Registration {
             if has_ended(&app) {
                 return Err(Error::invalid(format!("{} has ended: {}", app.id, app.diagnostics)));
             }
-            if !app.unmanaged || app.user != client.user || app.state() == crate::v1::ApplicationState::Running {
+            if !app.unmanaged || app.user != client.user || app.state() == ApplicationState::Running {
                 return Err(Error::invalid(format!(
                     "{} is not waiting for an unmanaged AM of {}",
                     app.id, client.user
