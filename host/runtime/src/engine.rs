@@ -1,0 +1,61 @@
+//! The Wasmtime engine that all of a process's plugins share, and the clock that their deadlines go by.
+
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use heddle_config::Config;
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use crate::cache::Cache;
+use crate::module::BUNDLED;
+
+pub(crate) const TICK_MS: u64 = 10;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    cache: Option<Cache>,
+    /// By position in [`BUNDLED`]. Each is compiled when it is first needed.
+    bundled: Vec<OnceLock<Result<Component, String>>>,
+}
+
+impl Runtime {
+    pub fn new(config: &Config) -> anyhow::Result<Runtime> {
+        let engine = Engine::new(wasmtime::Config::new().epoch_interruption(true))
+            .map_err(|cause| anyhow::anyhow!("cannot start Wasmtime: {cause:#}"))?;
+        let weak = engine.weak();
+        thread::Builder::new().name("plugin-ticks".into()).spawn(move || {
+            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                thread::sleep(Duration::from_millis(TICK_MS));
+            }
+        })?;
+        let cache = Cache::open(config, &engine);
+        Ok(Runtime(Arc::new(Shared { engine, cache, bundled: BUNDLED.iter().map(|_| OnceLock::new()).collect() })))
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    pub(crate) fn compile(&self, bytes: &[u8], digest: &str) -> Result<Component, String> {
+        let Shared { engine, cache, .. } = &*self.0;
+        if let Some(component) = cache.as_ref().and_then(|cache| cache.load(engine, digest)) {
+            return Ok(component);
+        }
+        let component = Component::from_binary(engine, bytes)
+            .map_err(|cause| format!("it is not a whole, valid component: {}", cause.root_cause()))?;
+        if let Some(cache) = cache {
+            cache.store(digest, &component);
+        }
+        Ok(component)
+    }
+
+    pub(crate) fn bundled(&self, index: usize, digest: &str) -> Result<Component, String> {
+        self.0.bundled[index].get_or_init(|| self.compile(BUNDLED[index].2, digest)).clone()
+    }
+}

@@ -1,0 +1,146 @@
+//! What the operator has set for one plugin: its limits, its grants, and the settings that it is handed.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use heddle_config::{Config, Error};
+
+use crate::Kind;
+use crate::bindings::plugin::{Configured, Manifest, Severity};
+use crate::bindings::types::Setting;
+use crate::module::Module;
+
+const MAX_NOTES: usize = 1000;
+
+/// Everything that is wrong with a config folder's plugins or their settings. Displays one problem on each line.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Refused(pub Vec<Error>);
+
+impl Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Error::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        Refused(vec![error])
+    }
+}
+
+impl Refused {
+    pub(crate) fn by(module: &Module, cause: impl Display) -> Refused {
+        module.refuse(cause.to_string());
+        Error::new(None, None, format!("{module}: {cause}")).into()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub deadline_ms: u64,
+    pub memory_mb: usize,
+}
+
+impl Limits {
+    pub fn default_for(kind: Kind) -> Limits {
+        Limits { deadline_ms: 1000, memory_mb: if kind == Kind::Scheduler { 512 } else { 64 } }
+    }
+}
+
+pub(crate) struct Options<'a> {
+    config: &'a Config,
+    module: &'a Module,
+    /// `heddle.plugins.KIND.NAME.`
+    prefix: String,
+    /// From each key as the plugin sees it to the key in the config.
+    sources: BTreeMap<String, String>,
+}
+
+/// What an instance was let in with.
+#[derive(Default)]
+pub(crate) struct Accepted {
+    pub grants: Vec<String>,
+    pub warnings: Vec<Error>,
+}
+
+/// Whether a key's last word says that its value is a secret. Earlier words may be the names of queues.
+fn looks_secret(key: &str) -> bool {
+    let word = key.rsplit('.').next().unwrap_or(key).to_ascii_lowercase();
+    ["password", "passphrase", "secret", "credential", "access-key", "token"].iter().any(|hint| word.contains(hint))
+}
+
+impl<'a> Options<'a> {
+    pub fn new(config: &'a Config, module: &'a Module) -> Self {
+        let prefix = format!("heddle.plugins.{}.{}.", module.kind, module.name);
+        Options { config, module, prefix, sources: BTreeMap::new() }
+    }
+
+    pub fn limits(&self) -> Result<Limits, Error> {
+        let default = Limits::default_for(self.module.kind);
+        let read = |name, default, most| self.config.integer(&format!("{}{name}", self.prefix), default, 1..=most);
+        Ok(Limits {
+            deadline_ms: read("deadline-ms", default.deadline_ms as i64, 600_000)? as u64,
+            memory_mb: read("memory-mb", default.memory_mb as i64, 4096)? as usize,
+        })
+    }
+
+    /// `extra` come from the scheduler, for an order plugin, and override the operator's own.
+    pub fn settings(&mut self, manifest: &Manifest, extra: &[(String, String)]) -> Vec<Setting> {
+        let hadoop = manifest.hadoop_prefixes.iter().filter(|prefix| prefix.starts_with("yarn."));
+        let own = format!("{}settings.", self.prefix);
+        // Each prefix in the config, with how much of it is taken off.
+        let mut prefixes: Vec<_> = hadoop.map(|prefix| (prefix.as_str(), 0)).collect();
+        prefixes.extend((self.module.kind == Kind::Scheduler).then_some(("heddle.queues.", "heddle.".len())));
+        prefixes.push((&own, own.len()));
+
+        let mut values = BTreeMap::new();
+        for (prefix, cut) in prefixes {
+            for (key, entry) in self.config.with_prefix(prefix).filter(|(key, _)| cut > 0 || !looks_secret(key)) {
+                self.sources.insert(key[cut..].into(), key.into());
+                values.insert(key[cut..].to_owned(), entry.value.clone());
+            }
+        }
+        values.extend(extra.iter().cloned());
+        values.into_iter().map(|(key, value)| Setting { key, value }).collect()
+    }
+
+    /// Judges what the plugin said of its settings and needs.
+    pub fn judge(&self, Configured { notes, used, needs }: Configured) -> Result<Accepted, Refused> {
+        used.iter().filter_map(|key| self.sources.get(key)).for_each(|key| self.config.mark_read(key));
+        let (mut errors, mut warnings) = (Vec::new(), Vec::new());
+        for note in notes {
+            let list = if note.severity == Severity::Error { &mut errors } else { &mut warnings };
+            if list.len() < MAX_NOTES {
+                list.push(match self.sources.get(&note.key) {
+                    Some(key) => self.config.error(key, note.message),
+                    None if note.key.is_empty() => Error::new(None, None, format!("{}: {}", self.module, note.message)),
+                    None => Error::new(None, Some(&note.key), note.message),
+                });
+            }
+        }
+        let key = format!("{}grants", self.prefix);
+        let granted = self.grants(&key);
+        for need in needs.iter().filter(|need| !granted.contains(need)).take(MAX_NOTES) {
+            errors.push(self.config.error(&key, format!("{} needs the grant {need:?}; list it here", self.module)));
+        }
+        match errors.first() {
+            Some(first) => {
+                self.module.refuse(first.to_string());
+                Err(Refused(errors))
+            }
+            None => Ok(Accepted { grants: needs, warnings }),
+        }
+    }
+
+    /// A file that takes a bundled plugin's name takes its grants too, so that an upgrade needs no config.
+    fn grants(&self, key: &str) -> Vec<String> {
+        let default: &[&str] = match (self.module.kind, self.module.name.as_str()) {
+            (Kind::Scheduler, "capacity") => &["oversubscribe", "preempt"],
+            (Kind::Health, "disks") => &["disks"],
+            _ => &[],
+        };
+        let listed = self.config.list(key);
+        let is_set = self.config.with_prefix(key).any(|(other, _)| other == key);
+        if is_set { listed } else { default.iter().map(|&grant| grant.into()).collect() }
+    }
+}

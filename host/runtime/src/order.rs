@@ -1,0 +1,141 @@
+//! The order plugins that one scheduler instance has opened. Their time and their faults are their own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use heddle_config::{Config, Error};
+use heddle_core::{AppFacts, NodeFacts};
+use wasmtime::Store;
+use wasmtime::component::{HasSelf, Instance, Linker};
+
+use crate::Kind;
+use crate::bindings::order::{Guest, OrderPlugin};
+use crate::bindings::ranks::Key;
+use crate::bindings::subject;
+use crate::library::Library;
+use crate::module::Module;
+use crate::sandbox::{Imports, State};
+use crate::supervised::Supervised;
+
+/// Queues that name the same plugin with the same settings share one instance.
+const MAX_INSTANCES: usize = 256;
+
+/// What the current call ranks.
+#[derive(Clone, Default)]
+pub(crate) struct Subject {
+    pub queue: Arc<str>,
+    pub app: Option<Arc<AppFacts>>,
+    pub node: Option<Arc<NodeFacts>>,
+}
+
+impl Imports for Subject {
+    type Exports = OrderPlugin;
+
+    fn link(linker: &mut Linker<State<Self>>) -> wasmtime::Result<()> {
+        subject::add_to_linker::<_, HasSelf<Self>>(linker, |state| &mut state.imports)
+    }
+
+    fn bind(store: &mut Store<State<Self>>, instance: &Instance) -> wasmtime::Result<OrderPlugin> {
+        OrderPlugin::new(store, instance)
+    }
+}
+
+impl subject::Host for Subject {
+    fn queue(&mut self) -> wasmtime::Result<String> {
+        Ok(self.queue.to_string())
+    }
+
+    fn app(&mut self) -> wasmtime::Result<Option<subject::AppDetails>> {
+        Ok(self.app.as_ref().map(|app| subject::AppDetails {
+            user: app.user.clone(),
+            groups: app.groups.clone(),
+            name: app.name.clone(),
+            tags: app.tags.clone(),
+        }))
+    }
+
+    fn node(&mut self) -> wasmtime::Result<Option<subject::NodeDetails>> {
+        let details =
+            |node: &Arc<NodeFacts>| subject::NodeDetails { host: node.host.to_string(), rack: node.rack.to_string() };
+        Ok(self.node.as_ref().map(details))
+    }
+}
+
+struct Opened {
+    plugin: Supervised<Subject>,
+    /// The scheduler's call that it last served. It has one deadline for all its keys in such a call.
+    call: u64,
+}
+
+pub(crate) struct Orders {
+    library: Library,
+    config: Arc<Config>,
+    opened: Vec<Opened>,
+    by_settings: BTreeMap<(String, Vec<(String, String)>), usize>,
+    /// Counts the calls into the scheduler.
+    pub call: u64,
+    /// A fault has left the scheduler with keys that do not hold.
+    pub stale: bool,
+    pub warnings: Vec<Error>,
+}
+
+impl Orders {
+    pub fn new(library: &Library, config: &Arc<Config>) -> Self {
+        let (library, config) = (library.clone(), config.clone());
+        let (opened, by_settings, warnings) = Default::default();
+        Orders { library, config, opened, by_settings, call: 1, stale: false, warnings }
+    }
+
+    /// Gives a handle for [`Orders::rank`].
+    pub fn open(&mut self, name: String, settings: Vec<(String, String)>) -> Result<usize, String> {
+        let identity = (name, settings);
+        if let Some(&handle) = self.by_settings.get(&identity) {
+            return Ok(handle);
+        }
+        if self.opened.len() == MAX_INSTANCES {
+            return Err(format!("at most {MAX_INSTANCES} order plugins with different settings can be open"));
+        }
+        let (which, settings) = ((Kind::Order, identity.0.as_str()), identity.1.clone());
+        let plugin =
+            Supervised::start(&self.library, &self.config, which, Subject::default(), settings, &mut self.warnings);
+        self.opened.push(Opened { plugin: plugin.map_err(|refused| refused.to_string())?, call: 0 });
+        self.by_settings.insert(identity, self.opened.len() - 1);
+        Ok(self.opened.len() - 1)
+    }
+
+    /// Gives the key, and the ticks that it took.
+    pub fn rank(
+        &mut self,
+        handle: usize,
+        subject: Subject,
+        rank: impl FnOnce(&Guest, &mut Store<State<Subject>>) -> wasmtime::Result<Key>,
+    ) -> (Key, i64) {
+        const NO_KEY: Key = Key { first: 0, second: 0, third: 0, valid_until: 0, ignores_usage: false };
+        let opened = &mut self.opened[handle];
+        // With no version left, all are ranked alike: each further try could stall the scheduler for a deadline.
+        if opened.plugin.is_spent() {
+            return (NO_KEY, 0);
+        }
+        let is_new_call = std::mem::replace(&mut opened.call, self.call) != self.call;
+        let mut ticks = 0;
+        let key = opened.plugin.call(|sandbox| {
+            let State { imports, guard } = sandbox.state();
+            *imports = subject;
+            if is_new_call {
+                guard.ticks_left = guard.allowance();
+            }
+            ticks = guard.ticks_left;
+            let key = sandbox.resume(|exports, store| rank(exports.heddle_plugin_order(), store));
+            ticks -= sandbox.state().guard.ticks_left;
+            key
+        });
+        if key.is_err() {
+            (self.stale, opened.call) = (true, 0);
+        }
+        (key.unwrap_or(NO_KEY), ticks)
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = Arc<Module>> {
+        self.opened.iter().filter(|opened| !opened.plugin.is_spent()).map(|opened| opened.plugin.module().clone())
+    }
+}

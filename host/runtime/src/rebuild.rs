@@ -1,0 +1,165 @@
+//! Builds the manager's plugins anew beside those in force, and switches between two turns. This one mechanism serves
+//! start-up, a refresh of the config, a dropped file and recovery from a fault.
+//!
+//! The slow steps are in [`Rebuild::work`], which needs nothing of the cluster and so can run on another thread. The
+//! cluster's owner calls [`Policies::advance`] after each. There is one rebuild at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use heddle_config::{Config, Error};
+use heddle_core::{Change, Cluster, ResourceTypes, Time};
+
+use crate::library::Library;
+use crate::module::Module;
+use crate::placement::Placement;
+use crate::scheduler::Scheduler;
+use crate::{Kind, Policies, Refused};
+
+/// A backlog this short is replayed on the owner's thread, as part of the switch.
+const SHORT_BACKLOG: usize = 512;
+/// So is the backlog after this many replays, however long it is.
+const MAX_REPLAYS: u32 = 16;
+
+pub struct Rebuild {
+    config: Arc<Config>,
+    library: Library,
+    resource_types: ResourceTypes,
+    /// A refresh is all or nothing. A recovery keeps the config, and goes down the list of schedulers.
+    is_refresh: bool,
+    stand_ins: Option<VecDeque<Arc<Module>>>,
+    scheduler: Option<Scheduler>,
+    placement: Option<Placement>,
+    replay: (Time, Vec<Change>),
+    replays: u32,
+    warnings: Vec<Error>,
+    refused: Option<Refused>,
+}
+
+pub enum Progress {
+    /// Call [`Rebuild::work`] again.
+    More(Box<Rebuild>),
+    /// With the plugins' warnings. After a refusal, what was in force still is.
+    Done(Result<Vec<Error>, Refused>),
+}
+
+impl Rebuild {
+    pub fn work(&mut self) {
+        self.refused = match self.scheduler {
+            None => self.load(),
+            Some(_) => self.replay(),
+        }
+        .err();
+    }
+
+    fn load(&mut self) -> Result<(), Refused> {
+        if self.stand_ins.is_none() {
+            if self.is_refresh {
+                self.library = self.library.rescan(&self.config)?;
+            }
+            let names = self.library.preference(&self.config, Kind::Scheduler, "capacity")?;
+            let mut versions: Vec<_> =
+                names.iter().flat_map(|name| self.library.versions(Kind::Scheduler, name)).collect();
+            // A scheduler that keeps failing is still better than none.
+            versions.sort_by_cached_key(|module| module.is_retired());
+            self.stand_ins = Some(versions.into());
+        }
+        let module = self.stand_ins.as_mut().and_then(VecDeque::pop_front);
+        let module = module.ok_or_else(|| Error::new(None, None, self.library.no_such(Kind::Scheduler, "capacity")))?;
+        let started = Scheduler::start(&self.library, &self.config, &module, &self.resource_types, &mut self.warnings);
+        (self.scheduler, self.replays) = (Some(started?), 0);
+        Ok(())
+    }
+
+    fn replay(&mut self) -> Result<(), Refused> {
+        let scheduler = self.scheduler.as_mut().expect("it has been loaded");
+        let (module, (now, changes)) = (scheduler.module().clone(), std::mem::take(&mut self.replay));
+        let refuse = |cause| Refused::by(&module, cause);
+        scheduler.update(now, &changes).map_err(refuse)?;
+        self.replays += 1;
+        if self.is_refresh && self.placement.is_none() {
+            let queues = scheduler.queues().map_err(refuse)?;
+            self.placement = Some(Placement::start(&self.library, &self.config, queues, &mut self.warnings)?);
+        }
+        Ok(())
+    }
+}
+
+impl Policies {
+    /// Begins a rebuild with `config` and with the files that are in its folder now.
+    pub fn refresh(&self, cluster: &Cluster, config: Config) -> Box<Rebuild> {
+        Box::new(Rebuild { config: Arc::new(config), is_refresh: true, ..*self.recover(cluster) })
+    }
+
+    /// Begins a rebuild of the scheduler with the config and files that are in force.
+    pub fn recover(&self, cluster: &Cluster) -> Box<Rebuild> {
+        Box::new(Rebuild {
+            config: self.config.clone(),
+            library: self.library.clone(),
+            resource_types: cluster.settings().resources.clone(),
+            is_refresh: false,
+            stand_ins: None,
+            scheduler: None,
+            placement: None,
+            replay: (0, Vec::new()),
+            replays: 0,
+            warnings: Vec::new(),
+            refused: None,
+        })
+    }
+
+    /// Does a whole rebuild on this thread.
+    pub fn rebuild_now(&mut self, cluster: &mut Cluster, mut rebuild: Box<Rebuild>) -> Result<Vec<Error>, Refused> {
+        loop {
+            rebuild.work();
+            match self.advance(cluster, rebuild) {
+                Progress::More(more) => rebuild = more,
+                Progress::Done(outcome) => return outcome,
+            }
+        }
+    }
+
+    pub fn advance(&mut self, cluster: &mut Cluster, mut rebuild: Box<Rebuild>) -> Progress {
+        self.catch_up(cluster);
+        let backlog = self.backlog.take().unwrap_or_default();
+        let refused = match rebuild.refused.take() {
+            Some(refused) => refused,
+            None if rebuild.replays == 0 || (backlog.len() > SHORT_BACKLOG && rebuild.replays < MAX_REPLAYS) => {
+                rebuild.replay = (cluster.now(), if rebuild.replays == 0 { cluster.snapshot() } else { backlog });
+                self.backlog = Some(Vec::new());
+                return Progress::More(rebuild);
+            }
+            None => match self.switch(cluster, &mut rebuild, &backlog) {
+                Ok(()) => return Progress::Done(Ok(rebuild.warnings)),
+                Err(refused) => refused,
+            },
+        };
+        if rebuild.is_refresh {
+            self.refused = Some(rebuild.library);
+        } else if rebuild.stand_ins.as_ref().is_some_and(|stand_ins| !stand_ins.is_empty()) {
+            tracing::warn!("a scheduler cannot stand in: {refused}");
+            rebuild.scheduler = None;
+            return Progress::More(rebuild);
+        } else {
+            self.delay_recovery(cluster.now());
+        }
+        Progress::Done(Err(refused))
+    }
+
+    fn switch(&mut self, cluster: &mut Cluster, rebuild: &mut Rebuild, backlog: &[Change]) -> Result<(), Refused> {
+        let mut scheduler = rebuild.scheduler.take().expect("it has been loaded");
+        let module = scheduler.module().clone();
+        let queues = scheduler.update(cluster.now(), backlog).and_then(|()| scheduler.queues());
+        let queues = queues.map_err(|cause| Refused::by(&module, cause))?;
+        cluster.check_queues(&queues).map_err(|cause| Error::new(None, None, cause))?;
+
+        tracing::info!("{module} is in force, with the digest {:.12}", module.digest);
+        cluster.set_queues(queues);
+        (self.scheduler, self.next_turn) = (Some(scheduler), Some(cluster.now()));
+        if let Some(placement) = rebuild.placement.take() {
+            (self.config, self.library) = (rebuild.config.clone(), rebuild.library.clone());
+            (self.placement, self.refused) = (placement, None);
+        }
+        Ok(())
+    }
+}

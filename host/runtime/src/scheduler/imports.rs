@@ -1,0 +1,213 @@
+//! What a scheduler can call: proposals, which go to the ledger, and rankers, which go to order plugins.
+
+use std::sync::Arc;
+
+use heddle_core::{AppFacts, AppKey, AskKey, Change, Cluster, ContainerKey, NodeFacts, NodeKey, ResourceTypes};
+use slab::Slab;
+use wasmtime::component::{HasSelf, Instance, Linker, Resource};
+use wasmtime::{Store, bail};
+
+use crate::bindings::order::Guest;
+use crate::bindings::proposals::{self, Allocation, Refusal, Round};
+use crate::bindings::ranking::{self, Ranker};
+use crate::bindings::ranks::{AppStanding, Key, NodeStanding, QueueStanding};
+use crate::bindings::scheduler::SchedulerPlugin;
+use crate::bindings::{cluster, types};
+use crate::convert;
+use crate::order::{Orders, Subject};
+use crate::sandbox::{Imports, State, one_line};
+
+const MAX_REFUSALS_PER_TURN: u32 = 10_000;
+/// Each leaves changes behind, so their number bounds the host's memory.
+const MAX_PROPOSALS_PER_TURN: u32 = 250_000;
+const MAX_RANKERS: usize = 1_000_000;
+
+pub(crate) struct Host {
+    resource_types: ResourceTypes,
+    /// The real one during a turn, and an empty one otherwise.
+    pub cluster: Cluster,
+    pub turn: TurnCounts,
+    pub orders: Orders,
+    /// An order plugin and a queue's path for each.
+    rankers: Slab<(usize, Arc<str>)>,
+    /// As this instance has been told, which may be behind the cluster.
+    apps: Vec<Option<Arc<AppFacts>>>,
+    nodes: Vec<Option<Arc<NodeFacts>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct TurnCounts {
+    pub proposals: u32,
+    pub refusals: u32,
+    pub queues_changed: bool,
+}
+
+impl Host {
+    pub fn new(resource_types: ResourceTypes, orders: Orders) -> Self {
+        let (cluster, turn, rankers, apps, nodes) = Default::default();
+        Host { resource_types, cluster, turn, orders, rankers, apps, nodes }
+    }
+
+    /// Keeps what order plugins may ask about.
+    pub fn follow(&mut self, change: &Change) {
+        fn put<T>(list: &mut Vec<Option<T>>, index: u32, value: T) {
+            list.resize_with(list.len().max(index as usize + 1), || None);
+            list[index as usize] = Some(value);
+        }
+        match change {
+            Change::AppSet(app, facts) => put(&mut self.apps, app.0, facts.clone()),
+            Change::NodeSet(node, facts) => put(&mut self.nodes, node.0, facts.clone()),
+            _ => {}
+        }
+    }
+}
+
+impl Imports for Host {
+    type Exports = SchedulerPlugin;
+
+    fn link(linker: &mut Linker<State<Self>>) -> wasmtime::Result<()> {
+        cluster::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
+        proposals::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
+        ranking::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
+    }
+
+    fn bind(store: &mut Store<State<Self>>, instance: &Instance) -> wasmtime::Result<SchedulerPlugin> {
+        SchedulerPlugin::new(store, instance)
+    }
+}
+
+type Verdict<T> = wasmtime::Result<Result<T, Refusal>>;
+
+impl State<Host> {
+    fn propose<T>(
+        &mut self,
+        grant: Option<&str>,
+        propose: impl FnOnce(&mut Cluster) -> Result<T, heddle_core::Refusal>,
+    ) -> Verdict<T> {
+        let outcome = match grant {
+            Some(grant) if !self.guard.has_grant(grant) => Err(Refusal::NotGranted),
+            _ => propose(&mut self.imports.cluster).map_err(convert::refusal),
+        };
+        let turn = &mut self.imports.turn;
+        turn.proposals += 1;
+        turn.refusals += u32::from(outcome.is_err());
+        match &outcome {
+            Err(refusal) if turn.refusals >= MAX_REFUSALS_PER_TURN => {
+                bail!("{MAX_REFUSALS_PER_TURN} of its proposals were refused in one turn, the last as {refusal:?}")
+            }
+            _ if turn.proposals > MAX_PROPOSALS_PER_TURN => {
+                bail!("it made more than {MAX_PROPOSALS_PER_TURN} proposals in one turn")
+            }
+            _ => Ok(outcome),
+        }
+    }
+
+    fn rank(
+        &mut self,
+        ranker: &Resource<Ranker>,
+        (app, node): (Option<u32>, Option<u32>),
+        rank: impl FnOnce(&Guest, &mut Store<State<Subject>>) -> wasmtime::Result<Key>,
+    ) -> wasmtime::Result<Key> {
+        let host = &mut self.imports;
+        let (order, queue) = host.rankers[ranker.rep() as usize].clone();
+        let app = app.and_then(|app| host.apps.get(app as usize)?.clone());
+        let node = node.and_then(|node| host.nodes.get(node as usize)?.clone());
+        let (key, ticks) = host.orders.rank(order, Subject { queue, app, node }, rank);
+        // However long the order plugin ran, the scheduler will see one tick go by on its return.
+        self.guard.ticks_left += ticks.min(1);
+        Ok(key)
+    }
+}
+
+impl cluster::Host for State<Host> {
+    fn resource_types(&mut self) -> wasmtime::Result<Vec<cluster::ResourceType>> {
+        let convert = |heddle_core::ResourceType { name, unit, minimum, maximum }| cluster::ResourceType {
+            name,
+            unit,
+            minimum,
+            maximum,
+        };
+        Ok(self.imports.resource_types.0.iter().cloned().map(convert).collect())
+    }
+}
+
+impl proposals::Host for State<Host> {}
+
+impl proposals::HostRound for State<Host> {
+    fn allocate(&mut self, _: Resource<Round>, ask: u32, node: u32) -> Verdict<Allocation> {
+        let oversubscribe = self.guard.has_grant("oversubscribe");
+        self.propose(None, |cluster| {
+            let (container, sequence) = cluster.allocate(AskKey(ask), NodeKey(node), oversubscribe)?;
+            Ok(Allocation { container: container.0, sequence })
+        })
+    }
+
+    fn activate(&mut self, _: Resource<Round>, app: u32) -> Verdict<()> {
+        self.propose(None, |cluster| cluster.activate(AppKey(app)))
+    }
+
+    fn hold(&mut self, _: Resource<Round>, ask: u32, node: u32) -> Verdict<()> {
+        self.propose(None, |cluster| cluster.hold(AskKey(ask), NodeKey(node)))
+    }
+
+    fn release_hold(&mut self, _: Resource<Round>, node: u32) -> Verdict<()> {
+        self.propose(None, |cluster| cluster.release_hold(NodeKey(node)))
+    }
+
+    fn notice(&mut self, _: Resource<Round>, container: u32) -> Verdict<u64> {
+        self.propose(Some("preempt"), |cluster| cluster.notice(ContainerKey(container)))
+    }
+
+    fn withdraw_notice(&mut self, _: Resource<Round>, container: u32) -> Verdict<()> {
+        self.propose(None, |cluster| cluster.withdraw_notice(ContainerKey(container)))
+    }
+
+    fn preempt(&mut self, _: Resource<Round>, container: u32) -> Verdict<()> {
+        self.propose(Some("preempt"), |cluster| cluster.preempt(ContainerKey(container)))
+    }
+
+    fn queues_changed(&mut self, _: Resource<Round>) -> wasmtime::Result<()> {
+        self.imports.turn.queues_changed = true;
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Resource<Round>) -> wasmtime::Result<()> {
+        Ok(())
+    }
+}
+
+impl ranking::Host for State<Host> {}
+
+impl ranking::HostRanker for State<Host> {
+    fn open(
+        &mut self,
+        order: String,
+        settings: Vec<types::Setting>,
+        queue: String,
+    ) -> wasmtime::Result<Result<Resource<Ranker>, String>> {
+        let host = &mut self.imports;
+        if host.rankers.len() == MAX_RANKERS {
+            bail!("it has {MAX_RANKERS} rankers open");
+        }
+        let settings = settings.into_iter().map(|setting| (setting.key, setting.value)).collect();
+        let opened = host.orders.open(one_line(&order), settings);
+        Ok(opened.map(|order| Resource::new_own(host.rankers.insert((order, one_line(&queue).into())) as u32)))
+    }
+
+    fn rank_queue(&mut self, ranker: Resource<Ranker>, standing: QueueStanding) -> wasmtime::Result<Key> {
+        self.rank(&ranker, (None, None), |order, store| order.call_rank_queue(store, standing))
+    }
+
+    fn rank_app(&mut self, ranker: Resource<Ranker>, app: u32, standing: AppStanding) -> wasmtime::Result<Key> {
+        self.rank(&ranker, (Some(app), None), |order, store| order.call_rank_app(store, standing))
+    }
+
+    fn rank_node(&mut self, ranker: Resource<Ranker>, node: u32, standing: NodeStanding) -> wasmtime::Result<Key> {
+        self.rank(&ranker, (None, Some(node)), |order, store| order.call_rank_node(store, standing))
+    }
+
+    fn drop(&mut self, ranker: Resource<Ranker>) -> wasmtime::Result<()> {
+        self.imports.rankers.remove(ranker.rep() as usize);
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! A plugin with no state worth keeping. After a fault it simply starts again, as an earlier version if need be.
+
+use std::sync::Arc;
+
+use heddle_config::{Config, Error};
+
+use crate::library::Library;
+use crate::module::Module;
+use crate::sandbox::{Imports, Sandbox};
+use crate::{Kind, Refused, Runtime};
+
+pub(crate) struct Supervised<I: Imports> {
+    runtime: Runtime,
+    config: Arc<Config>,
+    /// Never empty. In the order in which they stand in for each other.
+    versions: Vec<Arc<Module>>,
+    extra_settings: Vec<(String, String)>,
+    /// What a new instance starts with.
+    pub imports: I,
+    sandbox: Option<Sandbox<I>>,
+}
+
+impl<I: Imports + Clone> Supervised<I> {
+    /// Fails unless the first version that is not retired takes its settings.
+    pub fn start(
+        library: &Library,
+        config: &Arc<Config>,
+        (kind, name): (Kind, &str),
+        imports: I,
+        extra_settings: Vec<(String, String)>,
+        warnings: &mut Vec<Error>,
+    ) -> Result<Self, Refused> {
+        let versions = library.versions(kind, name);
+        if versions.is_empty() {
+            return Err(Error::new(None, None, library.no_such(kind, name)).into());
+        }
+        let (runtime, config) = (library.runtime.clone(), config.clone());
+        let mut plugin = Supervised { runtime, config, versions, extra_settings, imports, sandbox: None };
+        warnings.extend(plugin.restart()?);
+        Ok(plugin)
+    }
+
+    /// The version that the next call goes to.
+    pub fn module(&self) -> &Arc<Module> {
+        let best = || self.versions.iter().find(|module| !module.is_retired()).unwrap_or(&self.versions[0]);
+        self.sandbox.as_ref().map_or_else(best, |sandbox| &sandbox.module)
+    }
+
+    /// Whether it is down, and every version has been retired.
+    pub fn is_spent(&self) -> bool {
+        self.sandbox.is_none() && self.module().is_retired()
+    }
+
+    /// The error of a fault names the plugin and the cause.
+    pub fn call<R>(&mut self, call: impl FnOnce(&mut Sandbox<I>) -> Result<R, String>) -> Result<R, String> {
+        let restarted = if self.sandbox.is_none() { self.restart().map(drop) } else { Ok(()) };
+        let outcome = match &mut self.sandbox {
+            Some(sandbox) => call(sandbox),
+            None => Err(restarted.err().map(|refused| refused.to_string()).unwrap_or_default()),
+        };
+        outcome.map_err(|cause| {
+            let module = self.module().clone();
+            self.sandbox = None;
+            module.fault(&cause);
+            format!("{module} failed: {cause}")
+        })
+    }
+
+    fn restart(&mut self) -> Result<Vec<Error>, Refused> {
+        let (sandbox, warnings) =
+            Sandbox::start(&self.runtime, &self.config, self.module(), self.imports.clone(), &self.extra_settings)?;
+        self.sandbox = Some(sandbox);
+        Ok(warnings)
+    }
+}
