@@ -1,0 +1,124 @@
+//! Owns the stream to the manager's `Tracker` service, which it opens whenever it has something to send and none is
+//! open. It knows nothing of what the messages say.
+
+use std::error::Error;
+use std::time::Duration;
+
+use anyhow::Context;
+use heddle_proto::v1::manager_message::Message;
+use heddle_proto::v1::tracker_client::TrackerClient;
+use heddle_proto::v1::{self, Reason};
+use heddle_transport::MAX_MESSAGE_BYTES;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::transport::Endpoint;
+use tonic::{Status, Streaming};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// After this long with no answer, the stream is taken for broken.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Link {
+    endpoint: Endpoint,
+    /// Taken out during an exchange, so that one that fails or is cancelled leaves no answer to be taken for the next.
+    stream: Option<Stream>,
+    /// Whether a wake came while an answer was awaited.
+    woken: bool,
+    ever_opened: bool,
+}
+
+struct Stream {
+    outgoing: mpsc::Sender<v1::AgentMessage>,
+    incoming: Streaming<v1::ManagerMessage>,
+}
+
+pub enum Failure {
+    /// The message may or may not have arrived.
+    Broken(String),
+    /// Repeating it would not help.
+    Refused(String),
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        match Reason::of(&status) {
+            Reason::Unspecified | Reason::Unavailable if status.message().is_empty() => {
+                Failure::Broken(status.code().to_string())
+            }
+            Reason::Unspecified | Reason::Unavailable => Failure::Broken(status.message().to_owned()),
+            _ => Failure::Refused(status.message().to_owned()),
+        }
+    }
+}
+
+impl Link {
+    pub fn new(address: &str) -> anyhow::Result<Link> {
+        let endpoint = Endpoint::from_shared(format!("http://{address}")).ok();
+        let endpoint = endpoint.filter(|endpoint| endpoint.uri().port().is_some() && endpoint.uri().path() == "/");
+        let endpoint = endpoint.with_context(|| format!("the manager's address must be host:port, not {address:?}"))?;
+        Ok(Link { endpoint: endpoint.connect_timeout(CONNECT_TIMEOUT), stream: None, woken: false, ever_opened: false })
+    }
+
+    /// Sends a registration or a heartbeat, and waits for its answer.
+    pub async fn exchange(&mut self, message: v1::AgentMessage) -> Result<v1::Orders, Failure> {
+        let exchange = async {
+            let mut stream = self.send(message).await?;
+            loop {
+                let received = stream.incoming.message().await?;
+                match received.ok_or_else(|| Failure::Broken("it ended the stream".into()))?.message {
+                    Some(Message::Orders(orders)) => {
+                        self.stream = Some(stream);
+                        return Ok(orders);
+                    }
+                    Some(Message::Wake(_)) => self.woken = true,
+                    None => {}
+                }
+            }
+        };
+        let late = || Failure::Broken(format!("no answer within {} s", ANSWER_TIMEOUT.as_secs()));
+        timeout(ANSWER_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(late()))
+    }
+
+    /// Waits between exchanges. Gives true if the manager asks for a heartbeat, and false if the stream breaks. Safe to
+    /// cancel.
+    pub async fn woken(&mut self) -> bool {
+        let Some(stream) = &mut self.stream else { return false };
+        let woken = std::mem::take(&mut self.woken) || matches!(stream.incoming.message().await, Ok(Some(_)));
+        if !woken {
+            self.stream = None;
+        }
+        woken
+    }
+
+    /// Sends a last message, if the manager may know this agent, and waits for it to end the stream.
+    pub async fn leave(&mut self, message: v1::AgentMessage) -> Result<(), Failure> {
+        if self.ever_opened {
+            let mut stream = self.send(message).await?;
+            while stream.incoming.message().await?.is_some() {}
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, message: v1::AgentMessage) -> Result<Stream, Failure> {
+        if let Some(stream) = self.stream.take() {
+            stream.outgoing.send(message).await.map_err(|_| Failure::Broken("the stream has closed".into()))?;
+            return Ok(stream);
+        }
+        let channel = self.endpoint.connect().await.map_err(|cause| Failure::Broken(root_cause(&cause)))?;
+        self.ever_opened = true;
+        // Queued before the call, since a server may wait for it before it answers the call.
+        let (outgoing, queue) = mpsc::channel(1);
+        outgoing.try_send(message).expect("a new channel has room");
+        let mut client = TrackerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Ok(Stream { outgoing, incoming: client.join(ReceiverStream::new(queue)).await?.into_inner() })
+    }
+}
+
+fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
