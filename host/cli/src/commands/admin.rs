@@ -1,0 +1,148 @@
+//! `heddle admin`, and the calls on the admin service that other groups share.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use anyhow::ensure;
+use clap::{Args, Subcommand};
+use heddle_client::v1::admin_client::AdminClient;
+use heddle_client::v1::{self, AdminResponse, ClusterInfo, add_labels_request};
+use heddle_client::{Client, Connection};
+use serde_json::json;
+
+use crate::job_options::duration;
+use crate::output::table::{Fields, Table};
+use crate::output::{Format, json, terminal, text};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show the cluster's totals, and those of each partition
+    Status,
+    /// Read the include and exclude lists again
+    #[command(mut_arg("timeout", |timeout| timeout.requires("drain")))]
+    RefreshNodes {
+        /// Let excluded nodes finish their work first
+        #[arg(long)]
+        drain: bool,
+        #[command(flatten)]
+        limit: DrainLimit,
+    },
+    /// Read dynamic-resources.xml again
+    RefreshResources,
+    /// Add a label, which nodes can then be given
+    AddLabel {
+        label: String,
+        /// Lend its idle room to jobs that ask for no label
+        #[arg(long)]
+        non_exclusive: bool,
+    },
+    /// Remove a label
+    RemoveLabel { label: String },
+    /// Check the manager's books against each other, and fail if they differ
+    Audit,
+}
+
+#[derive(Args)]
+pub struct DrainLimit {
+    /// How long a drain may take, such as 10m, or `none` [default: the cluster's]
+    #[arg(long, value_name = "TIME", value_parser = timeout_s)]
+    timeout: Option<i64>,
+}
+
+impl From<DrainLimit> for v1::Drain {
+    fn from(limit: DrainLimit) -> v1::Drain {
+        v1::Drain { timeout_s: limit.timeout }
+    }
+}
+
+fn timeout_s(text: &str) -> Result<i64, String> {
+    if text == "none" { Ok(-1) } else { duration(text).map(|time| time.as_secs_f64().ceil() as i64) }
+}
+
+pub async fn call<T>(
+    client: &Client,
+    method: impl AsyncFnOnce(AdminClient<Connection>) -> tonic::Result<tonic::Response<T>>,
+) -> heddle_client::Result<T> {
+    client.call(|connection| method(AdminClient::new(connection))).await
+}
+
+/// Tells of a change that the manager has made.
+pub fn confirm(format: Format, reply: AdminResponse, line: impl Display) -> anyhow::Result<()> {
+    if !format.json {
+        reply.warnings.iter().for_each(|warning| terminal::say(format_args!("warning: {warning}")));
+    }
+    format.confirm(json!({ "warnings": reply.warnings }), line)
+}
+
+pub async fn execute(command: Command, client: &Client, format: Format) -> anyhow::Result<()> {
+    match command {
+        Command::Status => {
+            let cluster = client.cluster().await?;
+            format.show(json::cluster(&cluster), format_args!("{}\n{}", status(&cluster), partitions(&cluster)))
+        }
+        Command::RefreshNodes { drain, limit } => {
+            let request = v1::RefreshNodesRequest { drain: drain.then(|| limit.into()) };
+            let reply = call(client, async |mut admin| admin.refresh_nodes(request).await).await?;
+            confirm(format, reply, "The include and exclude lists are in force")
+        }
+        Command::RefreshResources => {
+            let request = v1::RefreshNodeResourcesRequest {};
+            let reply = call(client, async |mut admin| admin.refresh_node_resources(request).await).await?;
+            confirm(format, reply, "dynamic-resources.xml is in force")
+        }
+        Command::AddLabel { label, non_exclusive } => {
+            let labels = vec![add_labels_request::Label { name: label.clone(), exclusive: !non_exclusive }];
+            let reply = call(client, async |mut admin| admin.add_labels(v1::AddLabelsRequest { labels }).await).await?;
+            confirm(format, reply, format!("Added the label {label}"))
+        }
+        Command::RemoveLabel { label } => {
+            let request = v1::RemoveLabelsRequest { labels: vec![label.clone()] };
+            let reply = call(client, async |mut admin| admin.remove_labels(request).await).await?;
+            confirm(format, reply, format!("Removed the label {label}"))
+        }
+        Command::Audit => audit(client, format).await,
+    }
+}
+
+async fn audit(client: &Client, format: Format) -> anyhow::Result<()> {
+    let v1::AuditResponse { problems, invalid_transitions } =
+        call(client, async |mut admin| admin.audit(v1::AuditRequest {}).await).await?;
+    let fields = Fields::default()
+        .with("Problems", if problems.is_empty() { "none".into() } else { problems.join("\n") })
+        .with("Invalid transitions", invalid_transitions);
+    let shown = format.show(json!({ "problems": problems, "invalid_transitions": invalid_transitions }), fields);
+    ensure!(problems.is_empty(), "the audit found {}", text::counted(problems.len() as i64, "problem"));
+    shown
+}
+
+fn status(cluster: &ClusterInfo) -> Fields {
+    let by_state = |counts: &BTreeMap<String, u32>| {
+        let parts: Vec<_> = counts.iter().filter(|(_, n)| **n > 0).map(|(state, n)| format!("{n} {state}")).collect();
+        if parts.is_empty() { "none".into() } else { parts.join(", ") }
+    };
+    let totals = cluster.totals.clone().unwrap_or_default();
+    Fields::default()
+        .with("Version", &cluster.version)
+        .with("Started", text::moment(cluster.started))
+        .with("Nodes", by_state(&cluster.nodes))
+        .with("Applications", by_state(&cluster.applications))
+        .with("Containers", format_args!("{} allocated, {} pending", totals.containers, totals.pending_containers))
+        .with("Smallest container", text::resources(&cluster.min_allocation))
+        .with("Largest container", text::resources(&cluster.max_allocation))
+}
+
+fn partitions(cluster: &ClusterInfo) -> Table<6> {
+    let row = |name: String, totals: &Option<v1::Totals>| {
+        let v1::Totals { nodes, total, allocated, available, pending, .. } = totals.clone().unwrap_or_default();
+        let [total, allocated, available, pending] =
+            [total, allocated, available, pending].each_ref().map(text::resources);
+        [name, nodes.to_string(), total, allocated, available, pending]
+    };
+    let partitions = cluster.partitions.iter().map(|partition| match (partition.name.as_str(), partition.exclusive) {
+        ("", _) => row("(no label)".into(), &partition.totals),
+        (name, true) => row(name.into(), &partition.totals),
+        (name, false) => row(format!("{name} (non-exclusive)"), &partition.totals),
+    });
+    let all = (cluster.partitions.len() != 1).then(|| row("(all)".into(), &cluster.totals));
+    Table::new(["PARTITION", "NODES", "TOTAL", "ALLOCATED", "AVAILABLE", "PENDING"], partitions.chain(all))
+}

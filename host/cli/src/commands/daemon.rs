@@ -1,0 +1,133 @@
+//! `heddle manager`, `heddle agent` and `heddle local`. Each prints where it listens, and runs until it is signalled.
+
+use std::env;
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, value_parser};
+use heddle_agent::Agent;
+use heddle_client::Client;
+use heddle_client::v1::{Node, NodeState};
+use heddle_manager::Manager;
+use heddle_runtime::Runtime;
+use tracing::level_filters::LevelFilter;
+
+use crate::in_process::{Cluster, temporary_folder};
+use crate::output::terminal::{self, Stream};
+use crate::output::text::counted;
+use crate::signals::StopSignals;
+use crate::target::{ConfOption, Target};
+
+#[derive(Args)]
+pub struct ManagerArgs {
+    #[command(flatten)]
+    conf: ConfOption,
+    /// Where it keeps its state [default: ~/.local/state/heddle/manager]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct AgentArgs {
+    #[command(flatten)]
+    target: Target,
+    /// Where it keeps containers' files and logs [default: ~/.local/state/heddle/agent]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct LocalArgs {
+    /// How many agents
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
+    nodes: u16,
+    #[command(flatten)]
+    conf: ConfOption,
+    /// Where the daemons keep their files [default: a temporary folder]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
+    let mut signals = StopSignals::catch()?;
+    terminal::start_log(LevelFilter::INFO);
+    let config = args.conf.load()?;
+    let runtime = Runtime::new(&config)?;
+    let manager = Manager::start(config, &data_folder(args.data, "manager")?, runtime).await?;
+    announce(format_args!("The manager listens on {}", manager.address()));
+    signals.next().await;
+    manager.stop().await;
+    Ok(())
+}
+
+pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
+    let mut signals = StopSignals::catch()?;
+    terminal::start_log(LevelFilter::INFO);
+    let config = args.target.conf.load()?;
+    let address = args.target.address()?;
+    // The agent would keep trying an address that can never work.
+    address.client()?;
+    let runtime = Runtime::new(&config)?;
+    let agent = Agent::start(config, &data_folder(args.data, "agent")?, address.text, runtime).await?;
+    announce(format_args!("The agent listens on {}", agent.id()));
+    agent.run(async move { _ = signals.next().await }).await
+}
+
+pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
+    let mut signals = StopSignals::catch()?;
+    terminal::start_log(LevelFilter::WARN);
+    let config = args.conf.load()?;
+    let temporary;
+    let data = match &args.data {
+        Some(data) => data.as_path(),
+        None => {
+            temporary = temporary_folder()?;
+            temporary.path()
+        }
+    };
+    let mut cluster = Cluster::start(config, data, args.nodes).await?;
+    let result = tokio::select! {
+        result = serve(&mut cluster, args.nodes) => result,
+        _ = signals.next() => Ok(()),
+    };
+    cluster.stop().await;
+    result
+}
+
+/// Returns only if the cluster fails to form.
+async fn serve(cluster: &mut Cluster, count: u16) -> anyhow::Result<()> {
+    let address = cluster.address();
+    tokio::select! {
+        registered = await_nodes(&address, count.into()) => registered?,
+        error = cluster.agent_failure() => return Err(error),
+    }
+    announce(format_args!("A cluster of {} listens on {address}", counted(count, "node")));
+    announce(format_args!("To run jobs on it: export HEDDLE_ADDRESS={address}"));
+    loop {
+        terminal::say(format_args!("an agent has stopped: {:#}", cluster.agent_failure().await));
+    }
+}
+
+async fn await_nodes(address: &str, count: usize) -> anyhow::Result<()> {
+    let client = Client::new(address)?;
+    let has_joined = |node: &&Node| matches!(node.state(), NodeState::Running | NodeState::Unhealthy);
+    while client.nodes(None).await?.iter().filter(has_joined).count() < count {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok(())
+}
+
+/// A daemon runs on even if no one reads its stdout.
+fn announce(line: impl Display) {
+    let _ = terminal::write(Stream::Stdout, format!("{line}\n").as_bytes());
+}
+
+fn data_folder(given: Option<PathBuf>, daemon: &str) -> anyhow::Result<PathBuf> {
+    let default = || {
+        let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
+        Some(state.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("heddle").join(daemon))
+    };
+    given.or_else(default).context("there is no home folder to keep state in; give --data")
+}

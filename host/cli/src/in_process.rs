@@ -1,0 +1,121 @@
+//! Owns a whole cluster in this process, for `heddle local` and for `heddle run` with no manager.
+
+use std::path::Path;
+
+use anyhow::Context;
+use heddle_agent::Agent;
+use heddle_config::Config;
+use heddle_manager::Manager;
+use heddle_runtime::Runtime;
+use tempfile::TempDir;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::target::ADDRESS_KEY;
+
+const NODE_ADDRESS_KEY: &str = "yarn.nodemanager.address";
+const HOST_KEYS: [&str; 2] = ["yarn.nodemanager.hostname", "yarn.nodemanager.bind-host"];
+const FOLDER_KEYS: [&str; 2] = ["yarn.nodemanager.local-dirs", "yarn.nodemanager.log-dirs"];
+const DISK_LIMIT_KEY: &str = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage";
+const ANY_PORT: &str = "127.0.0.1:0";
+
+/// Call [`Cluster::stop`] on every path, or containers outlive it.
+pub struct Cluster {
+    manager: Manager,
+    agents: JoinSet<anyhow::Result<()>>,
+    stop_agents: CancellationToken,
+}
+
+pub fn temporary_folder() -> anyhow::Result<TempDir> {
+    let parent = std::env::temp_dir();
+    let folder = tempfile::Builder::new().prefix("heddle-").tempdir_in(&parent);
+    folder.with_context(|| format!("cannot make a temporary folder in {}", parent.display()))
+}
+
+impl Cluster {
+    /// One node, which takes no address and no folder that `config` names, as a real cluster may be using them.
+    pub async fn start_embedded(mut config: Config, data: &Path) -> anyhow::Result<Cluster> {
+        config.set(ADDRESS_KEY, ANY_PORT);
+        [NODE_ADDRESS_KEY].iter().chain(&HOST_KEYS).chain(&FOLDER_KEYS).for_each(|key| config.set(key, ""));
+        Cluster::start(config, data, 1).await
+    }
+
+    /// Returns once every daemon listens.
+    pub async fn start(mut config: Config, data: &Path, nodes: u16) -> anyhow::Result<Cluster> {
+        // A laptop's disk is often fuller than YARN's 90%, and there is no other node to turn to.
+        config.set_default(DISK_LIMIT_KEY, "100");
+        let runtime = Runtime::new(&config)?;
+        let manager = Manager::start(config.clone(), &data.join("manager"), runtime.clone()).await?;
+        let mut cluster = Cluster { manager, agents: JoinSet::new(), stop_agents: CancellationToken::new() };
+        for index in 0..nodes {
+            let name = format!("agent-{index}");
+            let start = async {
+                let config = agent_config(&config, index, &name)?;
+                Agent::start(config, &data.join(&name), cluster.address(), runtime.clone()).await
+            };
+            match start.await {
+                Ok(agent) => _ = cluster.agents.spawn(agent.run(cluster.stop_agents.clone().cancelled_owned())),
+                Err(error) => {
+                    cluster.stop().await;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(cluster)
+    }
+
+    pub fn address(&self) -> String {
+        self.manager.address().to_string()
+    }
+
+    /// Waits for the manager to refuse an agent or order one down.
+    pub async fn agent_failure(&mut self) -> anyhow::Error {
+        loop {
+            match self.agents.join_next().await {
+                Some(Ok(Ok(()))) => {}
+                Some(Ok(Err(error))) => return error,
+                Some(Err(panic)) => return panic.into(),
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Kills the containers, and then stops the daemons.
+    pub async fn stop(mut self) {
+        self.stop_agents.cancel();
+        while self.agents.join_next().await.is_some() {}
+        self.manager.stop().await;
+    }
+}
+
+/// Agents share one config, so each takes the next port and its own part of each folder.
+fn agent_config(shared: &Config, index: u16, name: &str) -> anyhow::Result<Config> {
+    let mut config = shared.clone();
+    let address = shared.text(NODE_ADDRESS_KEY).and_then(|address| address.rsplit_once(':'));
+    if let Some((host, Ok(first @ 1..))) = address.map(|(host, port)| (host, port.parse::<u16>()))
+        && index > 0
+    {
+        let port = first.checked_add(index).ok_or_else(|| shared.error(NODE_ADDRESS_KEY, "too few ports follow it"))?;
+        config.set(NODE_ADDRESS_KEY, &format!("{host}:{port}"));
+    }
+    for key in FOLDER_KEYS {
+        let folders: Vec<_> = shared.list(key).iter().map(|folder| format!("{folder}/{name}")).collect();
+        config.set(key, &folders.join(","));
+    }
+    Ok(config)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_agent_gets_its_own_port_and_folders() {
+        let config = |address| Config::from_pairs([(NODE_ADDRESS_KEY, address), (FOLDER_KEYS[0], "/a, /b")]);
+        let third = agent_config(&config("localhost:8041"), 2, "agent-2").unwrap();
+        assert_eq!(third.text(NODE_ADDRESS_KEY), Some("localhost:8043"));
+        assert_eq!(FOLDER_KEYS.map(|key| third.text(key)), [Some("/a/agent-2,/b/agent-2"), None]);
+        assert_eq!(agent_config(&config(ANY_PORT), 2, "agent-2").unwrap().text(NODE_ADDRESS_KEY), Some(ANY_PORT));
+        assert!(agent_config(&config("localhost:65535"), 1, "agent-1").is_err());
+    }
+}

@@ -1,0 +1,90 @@
+//! Owns the flags that describe an application and its containers, which several commands share.
+
+use std::path::Path;
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use heddle_client::{Launch, Size, Submission};
+use heddle_config::units::mebibytes;
+
+#[derive(Args)]
+pub struct JobOptions {
+    /// Memory for each container, such as 512m or 1.5g
+    #[arg(long, value_name = "SIZE", default_value = "1g", value_parser = memory_mb, allow_hyphen_values = true)]
+    memory: i64,
+    /// Virtual cores for each container
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(i64).range(1..), allow_negative_numbers = true)]
+    vcores: i64,
+    /// Another resource for each container, such as yarn.io/gpu=1
+    #[arg(long = "resource", value_name = "NAME=N", value_parser = resource)]
+    resources: Vec<(String, i64)>,
+    /// The queue [default: as the cluster's placement rules say, else `default`]
+    #[arg(long)]
+    queue: Option<String>,
+    /// The application's name [default: the program's]
+    #[arg(long)]
+    name: Option<String>,
+    /// Within a queue, higher numbers go first
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Run on the nodes that have this label
+    #[arg(long, value_name = "LABEL")]
+    partition: Option<String>,
+    /// A tag, by which `app list` can filter
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Kill the application after this long, such as 90s or 2h
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    lifetime: Option<Duration>,
+    /// The program and its arguments. No shell reads them
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+impl JobOptions {
+    pub fn size(&self) -> Size {
+        self.resources.iter().fold(Size::new(self.memory, self.vcores), |size, (name, amount)| size.with(name, *amount))
+    }
+
+    pub fn launch(&self) -> Launch {
+        Launch::argv(&self.command)
+    }
+
+    pub fn program(&self) -> &str {
+        &self.command[0]
+    }
+
+    pub fn name(&self) -> String {
+        let program = Path::new(self.program()).file_name().unwrap_or_default();
+        self.name.clone().unwrap_or_else(|| program.to_string_lossy().into_owned())
+    }
+
+    /// Adds the flags that were given to `submission`.
+    pub fn describe(&self, mut submission: Submission) -> Submission {
+        submission = self.queue.iter().fold(submission, Submission::queue);
+        submission = self.priority.into_iter().fold(submission, Submission::priority);
+        submission = self.partition.iter().fold(submission, Submission::partition);
+        submission = self.partition.iter().fold(submission, Submission::master_partition);
+        submission = self.lifetime.into_iter().fold(submission, Submission::lifetime);
+        self.tags.iter().fold(submission, Submission::tag)
+    }
+}
+
+pub fn memory_mb(text: &str) -> Result<i64, String> {
+    mebibytes(text).and_then(|mb| if mb > 0 { Ok(mb) } else { Err("expected a size above zero".into()) })
+}
+
+pub fn resource(text: &str) -> Result<(String, i64), String> {
+    let parsed = text.split_once('=').and_then(|(name, amount)| Some((name.to_owned(), amount.parse().ok()?)));
+    let valid = parsed.filter(|(name, amount)| !name.is_empty() && *amount >= 0);
+    valid.ok_or_else(|| "expected a name and a whole number, such as yarn.io/gpu=1".into())
+}
+
+/// A bare number is seconds, as in YARN's commands.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    time.ok()
+        .filter(|time| *time <= LONGEST)
+        .ok_or_else(|| "expected a time such as 90s, 10m or 2h, under 100 years".into())
+}

@@ -1,0 +1,81 @@
+//! Owns stdout and stderr: a reader that has gone, the progress bar that output must not tear, and the log.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
+
+use anyhow::Context;
+use indicatif::ProgressBar;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+use super::text::printable;
+
+static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// The reader has gone, as `head` does. That ends a command without a message.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+pub struct Closed;
+
+impl Stream {
+    pub fn is_terminal(self) -> bool {
+        match self {
+            Stream::Stdout => io::stdout().is_terminal(),
+            Stream::Stderr => io::stderr().is_terminal(),
+        }
+    }
+}
+
+/// Has all later output printed above `bar`.
+pub fn keep_above(bar: &ProgressBar) {
+    PROGRESS.get_or_init(|| bar.clone());
+}
+
+/// Writes `bytes` as they are, and blocks until they are taken.
+pub fn write(stream: Stream, bytes: &[u8]) -> anyhow::Result<()> {
+    let write = || match stream {
+        Stream::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+        Stream::Stderr => io::stderr().write_all(bytes),
+    };
+    let result = match PROGRESS.get().filter(|bar| stream.is_terminal() && !bar.is_finished()) {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    };
+    match result {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        other => other.context("cannot write the output"),
+    }
+}
+
+/// Tells the user something, on one line of stderr.
+pub fn say(message: impl Display) {
+    let words: Vec<_> = message.to_string().lines().map(|line| printable(line.trim())).collect();
+    let _ = write(Stream::Stderr, format!("heddle: {}\n", words.join(" ")).as_bytes());
+}
+
+/// Sends the log to stderr. `HEDDLE_LOG` overrides `level`.
+pub fn start_log(level: LevelFilter) {
+    let filter = EnvFilter::builder().with_default_directive(level.into()).with_env_var("HEDDLE_LOG").from_env_lossy();
+    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_target(false).with_writer(|| Log).init();
+}
+
+/// Is given one whole event at a time, and keeps it to one line, so that no name in it can forge another.
+struct Log;
+
+impl Write for Log {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let _ = write(Stream::Stderr, (printable(String::from_utf8_lossy(event).trim_end()) + "\n").as_bytes());
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
