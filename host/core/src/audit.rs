@@ -57,7 +57,9 @@ impl Cluster {
         let on_nodes: usize = self.nodes.values().map(|node| node.containers.len()).sum();
         let in_apps: usize = self.apps.values().map(|app| app.containers.len()).sum();
         let named_asks: usize = self.apps.values().map(|app| app.asks.len()).sum();
+        let unheard = self.apps.values().map(|app| app.news.completed.len() + app.news.unacknowledged.len()).sum();
         for (what, found, expected) in [
+            ("exits that no AM has acknowledged", self.unheard.len(), unheard),
             ("containers on nodes", on_nodes, self.containers.len()),
             ("containers in applications", in_apps, self.containers.len()),
             ("container ids", self.container_keys.len(), self.containers.len()),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::apps::record::Finished;
 use crate::deadlines::{Deadlines, Timer};
@@ -74,6 +74,8 @@ pub struct Cluster {
     pub(crate) asks: Table<AskKey, Ask>,
     pub(crate) containers: Table<ContainerKey, Container>,
     pub(crate) container_keys: FxHashMap<ContainerId, ContainerKey>,
+    /// Ended containers that their nodes must remember, since no AM has acknowledged them yet.
+    pub(crate) unheard: FxHashSet<ContainerId>,
 }
 
 impl Cluster {

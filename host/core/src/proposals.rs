@@ -43,10 +43,11 @@ impl Cluster {
     ) -> Result<(ContainerKey, u64), Refusal> {
         self.check_match(ask_key, node_key)?;
         let (wish, node) = (self.asks[ask_key].facts, &mut self.nodes[node_key]);
-        let checked = if oversubscribe { 1 } else { wish.size.0.len() };
         let room = node.size - node.used;
-        if wish.size.0.iter().zip(room.0).take(checked).any(|(&amount, room)| amount > 0 && amount > room) {
-            return Err(Refusal::NoRoom);
+        match wish.size.0.iter().zip(room.0).position(|(&amount, room)| amount > 0 && amount > room) {
+            None => {}
+            Some(1..) if oversubscribe => node.oversubscribed = true,
+            Some(_) => return Err(Refusal::NoRoom),
         }
         self.invalid_transitions.step(&node.id, &mut node.state, NodeEvent::ContainerAllocated);
 

@@ -156,7 +156,8 @@ impl Cluster {
         }
         let window = Some(app.failures_validity_ms).filter(|&ms| ms > 0).unwrap_or(u64::MAX);
         app.failures.retain(|&failed| self.now - failed < window);
-        if app.record.facts.unmanaged || app.failures.len() >= app.max_attempts as usize {
+        // As in `RMAppImpl`, a limit of one is taken to mean that running twice is unsafe, whoever was at fault.
+        if app.record.facts.unmanaged || app.max_attempts == 1 || app.failures.len() >= app.max_attempts as usize {
             AppEvent::AttemptFailedLast
         } else {
             AppEvent::AttemptFailedRetry
@@ -201,7 +202,11 @@ impl Cluster {
     fn end_app(&mut self, key: AppKey, verdict: AppEvent) {
         self.deadlines.cancel(Timer::LifetimeOver(key));
         let app = self.apps.remove(key);
-        let (id, why, failures) = (app.record.id, app.attempt().diagnostics.clone(), app.failures.len());
+        let (id, why, failures) = (app.record.id, app.attempt().diagnostics.clone(), app.max_attempts);
+        let window = match app.failures_validity_ms {
+            0 => String::new(),
+            ms => format!(" in previous {ms} milliseconds"),
+        };
         let mut record = app.record;
         (record.final_status, record.diagnostics) = match verdict {
             AppEvent::AttemptFinished => (record.final_status, why),
@@ -212,7 +217,7 @@ impl Cluster {
             ),
             _ => (
                 FinalStatus::Failed,
-                format!("Application {id} failed {failures} times due to {why}. Failing the application."),
+                format!("Application {id} failed {failures} times{window} due to {why}. Failing the application."),
             ),
         };
         record.finished.get_or_insert(self.now);

@@ -94,6 +94,7 @@ impl Cluster {
             self.let_node_forget(id, &node);
             self.master_exited(facts.app, &node, exit);
         } else {
+            self.unheard.insert(id);
             self.apps[facts.app].news.completed.push(Completion { id, node, exit });
             self.wake_master(facts.app);
         }
@@ -101,6 +102,7 @@ impl Cluster {
 
     /// Nobody needs the container's exit any more.
     pub(crate) fn let_node_forget(&mut self, id: ContainerId, node: &NodeId) {
+        self.unheard.remove(&id);
         if let Some(&node) = self.node_keys.get(node) {
             self.order(node, NodeEvent::FinishedContainersPulled, |orders| orders.forget.push(id));
         }

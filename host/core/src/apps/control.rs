@@ -1,8 +1,9 @@
 //! What an owner or an admin can do to an application that has been accepted.
 
+use crate::apps::submit::MAX_NAME_BYTES;
 use crate::deadlines::Timer;
 use crate::machine::{AppState, AttemptEvent, ContainerState, NodeEvent};
-use crate::{AppId, AppKey, AttemptId, Caller, Candidate, Cluster, ContainerId, Error, Policy, Signal, Time};
+use crate::{AppId, AppKey, AttemptId, Caller, Candidate, Cluster, ContainerId, Error, Policy, Signal, Time, text};
 
 impl Cluster {
     /// Killing an application that has ended is no error.
@@ -35,6 +36,7 @@ impl Cluster {
     /// Moves an application with all of its containers and asks.
     pub fn move_app(&mut self, policy: &mut dyn Policy, caller: &Caller, id: AppId, queue: &str) -> Result<(), Error> {
         let key = self.modifiable(caller, id)?;
+        text::bounded("the queue", queue, MAX_NAME_BYTES)?;
         let candidate = Candidate { queue: queue.trim().into(), ..self.as_candidate(key) };
         let admission = policy.admit(self, &candidate, Some(key))?;
         let (target, app) = (self.admitted_queue(caller, &admission)?, &self.apps[key]);

@@ -107,8 +107,8 @@ impl Cluster {
     }
 
     /// Takes an allocate call whole, or refuses it whole. If it repeats the last one, this gives the last answer, and
-    /// [`Cluster::answer`] must not follow.
-    pub fn ask(&mut self, id: AttemptId, call: Allocate) -> Result<Option<Arc<Answer>>, Error> {
+    /// [`Cluster::answer`] must not follow. Repeating one that has no answer yet does no harm.
+    pub fn ask(&mut self, id: AttemptId, mut call: Allocate) -> Result<Option<Arc<Answer>>, Error> {
         let key = self.registered(id)?;
         let finishing = self.apps[key].attempt().state == AttemptState::Finishing;
         if !finishing {
@@ -130,6 +130,10 @@ impl Cluster {
         for completion in std::mem::take(&mut self.apps[key].news.unacknowledged) {
             self.let_node_forget(completion.id, &completion.node);
         }
+        // The rest of a call can be taken twice, but a resize would fail the second time for its version.
+        let taken = self.apps[key].news.open_call.get_or_insert_default();
+        call.resizes.retain(|resize| !taken.contains(&(resize.id, resize.version)));
+        taken.extend(call.resizes.iter().map(|resize| (resize.id, resize.version)));
         if !finishing {
             self.apps[key].record.progress = if call.progress > 0.0 { call.progress.min(1.0) } else { 0.0 };
             if let Some(places) = avoids {
@@ -158,9 +162,12 @@ impl Cluster {
         })
     }
 
-    /// Answers the call that [`Cluster::ask`] took.
+    /// Answers the call that [`Cluster::ask`] took. If that has been answered, this gives the same answer again.
     pub fn answer(&mut self, policy: &mut dyn Policy, id: AttemptId) -> Result<Arc<Answer>, Error> {
         let key = self.registered(id)?;
+        if self.apps[key].news.open_call.take().is_none() {
+            return Ok(self.apps[key].news.last_answer.clone());
+        }
         let headroom = policy.headroom(self, key).min(self.free()).at_least_zero();
         let news = &mut self.apps[key].news;
         let (granted, resized) = (std::mem::take(&mut news.granted), std::mem::take(&mut news.resized));
@@ -244,14 +251,17 @@ impl Cluster {
 
     /// A container that has ended may be released, since its AM may not have heard yet.
     fn check_release(&self, key: AppKey, id: ContainerId) -> Result<(), Error> {
-        let attempt = self.apps[key].attempt();
-        if id.attempt.app != attempt.id.app {
-            return Err(Error::InvalidContainer(format!("{id} does not belong to {}", attempt.id.app)));
+        let record = &self.apps[key].record;
+        if id.attempt.app != record.id {
+            return Err(Error::InvalidContainer(format!("{id} does not belong to {}", record.id)));
         }
-        let unborn = (id.attempt.number, id.number) > (attempt.id.number, attempt.containers);
-        if unborn || self.container(id).is_ok_and(|container| container.state == ContainerState::Allocated) {
-            return Err(Error::NotFound(format!("{id} has not been granted")));
-        }
-        Ok(())
+        let granted = match self.container_keys.get(&id) {
+            Some(&container) => self.containers[container].state != ContainerState::Allocated,
+            None => match record.attempts.iter().rfind(|attempt| attempt.id == id.attempt) {
+                Some(attempt) => (1..=attempt.containers).contains(&id.number),
+                None => (1..record.attempts[0].id.number).contains(&id.attempt.number),
+            },
+        };
+        if granted { Ok(()) } else { Err(Error::NotFound(format!("{id} has not been granted"))) }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     PartitionKey, Policy, Queue, Resources, text,
 };
 
-const MAX_NAME_BYTES: usize = 1024;
+pub(super) const MAX_NAME_BYTES: usize = 1024;
 /// YARN cuts an application's type to this many characters.
 const MAX_KIND_CHARS: usize = 20;
 const MAX_LAUNCH_BYTES: usize = 1 << 20;

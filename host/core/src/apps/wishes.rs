@@ -1,6 +1,6 @@
 //! Turns what an AM wishes for into asks and a blacklist.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::ledger::Ask;
 use crate::{Amounts, AppKey, AskFacts, Cluster, Error, Locality, PartitionKey, Resources, text};
@@ -9,8 +9,8 @@ const MAX_ASKS_PER_APP: usize = 100_000;
 /// In one ask, and on one blacklist.
 const MAX_PLACES: usize = 100_000;
 const MAX_PLACE_BYTES: usize = 1024;
-/// The most of one resource that one ask may come to.
-const MAX_ASK_TOTAL: i64 = 1 << 50;
+/// The most of one resource that an application may have pending. It leaves room to add up 30,000 such.
+const MAX_PENDING: i64 = 1 << 48;
 
 /// A wish for containers that are all alike. It replaces the one with the same priority and request id.
 #[derive(Clone, Debug, Default)]
@@ -44,14 +44,33 @@ impl Cluster {
                 partition = self.ask_partition(queue, wish.label.as_deref().or(app.label.as_deref()))?;
                 check_locality(&wish.locality)?;
             }
-            if count > i32::MAX as u32
-                || size.0.iter().any(|amount| amount.saturating_mul(count.into()) > MAX_ASK_TOTAL)
-            {
-                return Err(Error::InvalidResource(format!("{count} containers of that size are too many to count")));
+            if count > i32::MAX as u32 {
+                return Err(Error::InvalidResource(format!("{count} containers are too many to count")));
             }
             Ok(AskFacts { app: key, priority, request_id, size, partition, expected_run_ms, master: false, node: None })
         };
-        wishes.iter().map(check).collect()
+        let asks = wishes.iter().map(check).collect::<Result<Vec<_>, _>>()?;
+        self.check_pending(key, asks.iter().zip(wishes.iter().map(|wish| wish.count)))?;
+        Ok(asks)
+    }
+
+    /// Refuses asks, each with its count, that would take the sums of what is pending near an overflow.
+    fn check_pending<'a>(&self, key: AppKey, asks: impl Iterator<Item = (&'a AskFacts, u32)>) -> Result<(), Error> {
+        let app = &self.apps[key];
+        let latest: BTreeMap<_, _> = asks.map(|(ask, count)| ((ask.priority, ask.request_id), (ask, count))).collect();
+        let replaced = latest.keys().filter_map(|name| app.asks.get(name)).map(|&ask| &self.asks[ask]);
+        let staying = app.pending - replaced.map(|ask| ask.facts.size * ask.count.into()).sum();
+        for (index, kind) in self.settings.resources.0.iter().enumerate() {
+            let wished = latest.values().map(|(ask, count)| ask.size.0[index].saturating_mul((*count).into()));
+            let wished = wished.fold(0, i64::saturating_add);
+            if wished > 0 && wished.saturating_add(staying.0[index]) > MAX_PENDING {
+                let name = &kind.name;
+                return Err(Error::InvalidResource(format!(
+                    "an application may wait for at most {MAX_PENDING} {name}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn set_ask(&mut self, facts: AskFacts, wanted: u32, locality: Locality) {

@@ -58,6 +58,8 @@ pub(crate) struct News {
     pub more_doomed: bool,
     /// Those in the last answer, which the next call acknowledges.
     pub unacknowledged: Vec<Completion>,
+    /// While a call waits for its answer: the containers and versions of the resizes that were taken from it.
+    pub open_call: Option<FxHashSet<(ContainerId, u32)>>,
     pub last_answer: Arc<Answer>,
     pub last_node_news: u64,
 }

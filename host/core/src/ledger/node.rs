@@ -31,6 +31,8 @@ pub(crate) struct Node {
     pub listed: Option<Arc<NodeFacts>>,
     pub listed_load: Load,
     pub used: Resources,
+    /// A scheduler that counts only memory has put more of some other resource here than there is.
+    pub oversubscribed: bool,
     pub containers: Vec<ContainerKey>,
     pub hold: Option<(AskKey, Time)>,
     /// The live applications that were given a container here, and whether one ever ran.
@@ -63,6 +65,7 @@ impl Node {
             listed: None,
             listed_load: Load::default(),
             used: Resources::ZERO,
+            oversubscribed: false,
             containers: Vec::new(),
             hold: None,
             apps: FxHashMap::default(),

@@ -25,7 +25,7 @@ pub struct Drain {
 
 /// The ways in which a list can name a node.
 fn names(id: &NodeId, addresses: &[String]) -> Vec<String> {
-    [id.to_string(), id.host.to_string()].into_iter().chain(addresses.iter().cloned()).collect()
+    [id.to_string(), id.host.to_string(), format!("{}:0", id.host)].into_iter().chain(addresses.to_vec()).collect()
 }
 
 impl Cluster {
@@ -49,11 +49,9 @@ impl Cluster {
             let node = &self.nodes[key];
             if !node.state.is_active() {
                 self.review_forgetting(key);
-            } else if self.taken_out_by_command(&node.id) {
-                // It drains on the terms that the command gave.
-            } else if self.exclusion(&node.id, &node.addresses).is_some() {
+            } else if self.exclusion_by_list(&node.id, &node.addresses).is_some() {
                 self.take_out(key, drain);
-            } else {
+            } else if !self.taken_out_by_command(&node.id) {
                 self.let_back(key);
             }
         }
@@ -95,6 +93,13 @@ impl Cluster {
     pub(crate) fn exclusion(&self, id: &NodeId, addresses: &[String]) -> Option<String> {
         let by_command = || self.taken_out_by_command(id).then(|| format!("{id} has been decommissioned"));
         self.exclusion_by_list(id, addresses).or_else(by_command)
+    }
+
+    /// As [`Cluster::exclusion`], for a node whose addresses are not known. The include list may name it by one of
+    /// those, so only its registration can tell.
+    pub(crate) fn exclusion_of_stranger(&self, id: &NodeId) -> Option<String> {
+        let is_named = names(id, &[]).iter().any(|name| self.host_lists.exclude.contains_key(name));
+        self.exclusion(id, &[]).filter(|_| is_named || self.taken_out_by_command(id))
     }
 
     /// A node that registers replaces the entry that stood for its host.

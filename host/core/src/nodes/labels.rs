@@ -91,7 +91,8 @@ impl Cluster {
         }
         keys.iter().for_each(|&key| self.partitions[key].exists = false);
         if self.settings.label_source == LabelSource::Admins {
-            self.labels.retain(|_, label| !names.contains(label));
+            // Cleared and not dropped, or a node would fall back to its host's label.
+            self.labels.values_mut().filter(|label| names.contains(label)).for_each(String::clear);
         }
         self.list_all_nodes();
         self.changes.extend(keys.into_iter().map(Change::PartitionRemoved));

@@ -4,6 +4,8 @@ use crate::deadlines::Timer;
 use crate::machine::{ContainerEvent, NodeEvent, NodeState};
 use crate::{AppKey, Cluster, NodeKey, Orders};
 
+pub(super) const ON_A_LOST_NODE: &str = "Container released on a *lost* node";
+
 impl Cluster {
     pub(crate) fn node_event(&mut self, key: NodeKey, event: NodeEvent) {
         let node = &mut self.nodes[key];
@@ -39,9 +41,9 @@ impl Cluster {
         self.review_forgetting(key);
     }
 
-    pub(crate) fn lose_containers(&mut self, key: NodeKey) {
+    fn lose_containers(&mut self, key: NodeKey) {
         while let Some(&container) = self.nodes[key].containers.last() {
-            self.abort(container, ContainerEvent::Kill, "Container released on a *lost* node");
+            self.abort(container, ContainerEvent::Kill, ON_A_LOST_NODE);
         }
     }
 

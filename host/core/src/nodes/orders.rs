@@ -36,6 +36,18 @@ pub struct Orders {
 }
 
 impl Orders {
+    /// A report can call for an order that is waiting already.
+    pub(crate) fn drop_repeats(&mut self) {
+        fn each_once<T: Ord>(list: &mut Vec<T>) {
+            list.sort_unstable();
+            list.dedup();
+        }
+        each_once(&mut self.kill);
+        each_once(&mut self.forget);
+        each_once(&mut self.finished_apps);
+        each_once(&mut self.remarks);
+    }
+
     /// Whether they are worth a heartbeat ahead of its time.
     fn are_urgent(&self) -> bool {
         !(self.launch.is_empty()

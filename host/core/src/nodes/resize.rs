@@ -43,7 +43,9 @@ impl Cluster {
 
     /// Follows a change in what a node's containers take.
     pub(crate) fn review_room(&mut self, key: NodeKey) {
-        if self.nodes[key].state == NodeState::Decommissioning {
+        let node = &mut self.nodes[key];
+        node.oversubscribed = node.oversubscribed && !node.used.fits_in(&node.size);
+        if node.state == NodeState::Decommissioning {
             self.list_node(key);
         }
         if self.deadlines.get(Timer::OvercommitOver(key)).is_some() {
@@ -74,6 +76,10 @@ impl Cluster {
     fn excess(&self, key: NodeKey) -> Vec<ContainerKey> {
         let node = &self.nodes[key];
         let mut over = node.used - node.size;
+        if node.oversubscribed {
+            // As under YARN's default calculator, what did not count for granting does not count for killing.
+            over.0[1..].fill(0);
+        }
         let mut victims = node.containers.clone();
         victims.sort_by_key(|&key| (self.containers[key].facts.master, Reverse(self.containers[key].facts.sequence)));
         victims.retain(|&key| {

@@ -6,7 +6,9 @@ use rustc_hash::FxHashSet;
 
 use crate::deadlines::Timer;
 use crate::exit::{self, Exit};
+use crate::ledger::Container;
 use crate::machine::{ContainerEvent, ContainerState, NodeEvent, NodeState};
+use crate::nodes::lifecycle::ON_A_LOST_NODE;
 use crate::{
     Amounts, AppId, Cluster, ContainerId, Load, NodeId, NodeKey, Orders, Resources, Settings, next_response_id, text,
 };
@@ -71,11 +73,7 @@ impl Cluster {
 
         let healthy = report.unhealthy.is_none();
         if reconnecting {
-            if apps.is_empty() && report.containers.is_empty() {
-                self.lose_containers(key);
-                self.nodes[key].apps.clear();
-            }
-            self.take_containers(key, report.containers, true);
+            self.take_reconnect(key, apps.is_empty() && report.containers.is_empty(), report.containers);
         } else {
             self.node_event(key, if healthy { NodeEvent::StartedHealthy } else { NodeEvent::StartedUnhealthy });
             self.take_containers(key, report.containers, false);
@@ -99,6 +97,7 @@ impl Cluster {
         self.list_node(key);
         self.list_load(key);
         // Orders ride on heartbeats alone, since only those are answered again when a reply is lost.
+        self.nodes[key].orders.drop_repeats();
         if self.nodes[key].orders != Orders::default() {
             self.effects.nodes.push(id.clone());
         }
@@ -109,8 +108,11 @@ impl Cluster {
         let known = self.node_keys.get(id).copied();
         let Some(key) = known.filter(|&key| self.nodes[key].state.is_active()) else {
             // Only a departed node can be excluded: an active one is draining, or was taken out with the refresh.
-            let addresses = known.map_or(&[][..], |key| &self.nodes[key].addresses);
-            return match self.exclusion(id, addresses) {
+            let exclusion = match known {
+                Some(key) => self.exclusion(id, &self.nodes[key].addresses),
+                None => self.exclusion_of_stranger(id),
+            };
+            return match exclusion {
                 Some(reason) => Verdict::Shutdown(reason),
                 None => Verdict::Resync(format!("the manager does not count {id} among its active nodes")),
             };
@@ -143,7 +145,8 @@ impl Cluster {
         self.list_load(key);
 
         let node = &mut self.nodes[key];
-        let orders = std::mem::take(&mut node.orders);
+        let mut orders = std::mem::take(&mut node.orders);
+        orders.drop_repeats();
         node.last_orders = Orders { response_id: next_response_id(last_id), size: node.size, ..orders };
         Verdict::Normal(Box::new(node.last_orders.clone()))
     }
@@ -200,8 +203,36 @@ impl Cluster {
         self.take_reported_labels(key, report.label.as_deref(), report.attributes.as_ref());
     }
 
+    /// An agent that comes back `bare`, with no application, has lost whatever was started on it. Its last orders may
+    /// not have arrived, and it will never ask for them again.
+    fn take_reconnect(&mut self, node: NodeKey, bare: bool, reported: Vec<(ContainerId, Option<Exit>)>) {
+        if bare {
+            for key in self.nodes[node].containers.clone() {
+                if self.containers.get(key).is_some_and(|container| self.may_have_started(container)) {
+                    self.abort(key, ContainerEvent::Kill, ON_A_LOST_NODE);
+                }
+            }
+            self.nodes[node].apps.values_mut().for_each(|ran| *ran = false);
+        }
+        self.take_containers(node, reported, true);
+        for key in self.nodes[node].containers.clone() {
+            if self.containers[key].state == ContainerState::Running && self.containers[key].version > 0 {
+                self.order_resize(key);
+            }
+        }
+    }
+
+    /// Whether its grant has left the manager, in an answer to its AM or as an order to launch one.
+    fn may_have_started(&self, container: &Container) -> bool {
+        let unsent = &self.nodes[container.facts.node].orders.launch;
+        container.state != ContainerState::Allocated && unsent.iter().all(|launch| launch.grant.id != container.id)
+    }
+
     /// Reconciles the ledger with the containers that a node reports.
-    fn take_containers(&mut self, node: NodeKey, reported: Vec<(ContainerId, Option<Exit>)>, reconnected: bool) {
+    fn take_containers(&mut self, node: NodeKey, mut reported: Vec<(ContainerId, Option<Exit>)>, reconnected: bool) {
+        // An AM's exit comes last, so that the next attempt inherits what this same report says of its containers.
+        let is_master = |id| self.container_keys.get(&id).is_some_and(|&key| self.containers[key].facts.master);
+        reported.sort_by_key(|(id, exit)| exit.is_some() && is_master(*id));
         let mut running = FxHashSet::default();
         for (id, exit) in reported {
             // No token has left for a container that is only allocated, so the node cannot have that one.
@@ -220,7 +251,11 @@ impl Cluster {
                 }
                 (None, exit) => {
                     let orders = &mut self.nodes[node].orders;
-                    if exit.is_some() { &mut orders.forget } else { &mut orders.kill }.push(id);
+                    match exit {
+                        None => orders.kill.push(id),
+                        Some(_) if self.unheard.contains(&id) => {}
+                        Some(_) => orders.forget.push(id),
+                    }
                     self.take_app(node, id.attempt.app);
                 }
             }
@@ -229,22 +264,19 @@ impl Cluster {
             // It has gone if it belonged to an AM that was lost earlier in this loop.
             let Some(container) = self.containers.get(key).filter(|_| !running.contains(&key)) else { continue };
             // The order to launch an AM may have been in a reply that the node will now never ask for again.
-            if container.state == ContainerState::Running || (reconnected && container.facts.master) {
+            let launch_lost = reconnected && container.facts.master && self.may_have_started(container);
+            if container.state == ContainerState::Running || launch_lost {
                 let diagnostics =
                     format!("Container {} was running but not reported from {}", container.id, self.nodes[node].id);
                 self.complete(key, ContainerEvent::Kill, Exit::new(exit::ABORTED, diagnostics));
             }
         }
-        let orders = &mut self.nodes[node].orders;
-        orders.kill.sort_unstable();
-        orders.kill.dedup();
     }
 
     /// The node has had a container of this application.
     fn take_app(&mut self, node: NodeKey, id: AppId) {
         match self.app_keys.get(&id) {
             Some(&app) => self.note_app_on_node(app, node, true),
-            None if self.nodes[node].orders.finished_apps.last() == Some(&id) => {}
             None => self.nodes[node].orders.finished_apps.push(id),
         }
     }
