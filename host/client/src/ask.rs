@@ -39,7 +39,7 @@ impl Ask {
 
     /// Adds a host, or a rack if the name starts with `/`, where the containers would be best placed.
     pub fn near(mut self, place: impl Into<String>) -> Ask {
-        self.0.places.push(Place { name: place.into(), count: 0 });
+        self.0.places.push(Place { name: place.into(), ..Place::default() });
         self
     }
 
@@ -56,7 +56,7 @@ impl Ask {
     }
 
     pub(crate) fn message(&self, count: u32) -> v1::Ask {
-        let places = self.0.places.iter().map(|place| Place { name: place.name.clone(), count }).collect();
+        let places = self.0.places.iter().map(|place| Place { count, ..place.clone() }).collect();
         v1::Ask { count, places, ..self.0.clone() }
     }
 }

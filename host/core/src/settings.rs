@@ -14,7 +14,7 @@ pub enum LabelSource {
     Mapping,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub resources: ResourceTypes,
 

@@ -7,7 +7,7 @@ mod serve;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use listen::listen;
+pub use listen::{address, listen};
 pub use metadata::{token, user};
 pub use serve::serve;
 

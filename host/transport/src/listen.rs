@@ -1,40 +1,44 @@
 //! Owns the choice of a daemon's address, and the rule that it is a loopback one unless the operator says otherwise.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 
-use heddle_config::Config;
-use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use heddle_config::{Config, Error};
+use tokio::net::{TcpListener, TcpSocket};
 
 const ALLOW_INSECURE: &str = "heddle.security.allow-insecure";
 
 /// Room for a whole cluster's agents to come back at once. The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: u32 = 4096;
 
-/// Binds the `host:port` that `key` gives, or else `default`. As in Hadoop, a bare host takes the default's port.
-pub async fn listen(config: &Config, key: &str, default: &str) -> anyhow::Result<TcpListener> {
+/// The `host:port` that `key` gives, or else `default`. As in Hadoop, a bare host takes the default's port. It may block
+/// on a name lookup.
+pub fn address(config: &Config, key: &str, default: &str) -> Result<SocketAddr, Error> {
     let allow_insecure = config.flag(ALLOW_INSECURE, false)?;
     let text = config.text(key).unwrap_or(default);
     let refuse = |cause: String| config.error(key, cause);
 
     let (host, port) = split(text, default).ok_or_else(|| refuse(format!("expected host:port, not {text:?}")))?;
-    let found = lookup_host((host, port)).await.map_err(|cause| refuse(format!("cannot resolve {host:?}: {cause}")))?;
+    let found = (host, port).to_socket_addrs().map_err(|cause| refuse(format!("cannot resolve {host:?}: {cause}")))?;
     // Java prefers IPv4 too, so Hadoop's clients look for a name there.
     let address = found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| refuse(format!("{host:?} has no address")))?;
     if !address.ip().to_canonical().is_loopback() && !allow_insecure {
-        let cause = format!(
+        return Err(refuse(format!(
             "{address} is not a loopback address, and callers are not authenticated, so anyone who can reach it could \
              run commands on the cluster; set {ALLOW_INSECURE} to true if the network is trusted"
-        );
-        return Err(refuse(cause).into());
+        )));
     }
+    Ok(address)
+}
+
+/// Binds that [`address`].
+pub async fn listen(config: &Config, key: &str, default: &str) -> anyhow::Result<TcpListener> {
+    let address = address(config, key, default)?;
     let listener = bind(address).map_err(|cause| match cause.kind() {
-        io::ErrorKind::AddrInUse => {
-            refuse(format!("cannot listen on {address}: the port is in use; stop what holds it, or choose another"))
-        }
-        _ => refuse(format!("cannot listen on {address}: {cause}")),
-    })?;
-    Ok(listener)
+        io::ErrorKind::AddrInUse => "the port is in use; stop what holds it, or choose another".into(),
+        _ => cause.to_string(),
+    });
+    Ok(listener.map_err(|cause| config.error(key, format!("cannot listen on {address}: {cause}")))?)
 }
 
 fn split<'a>(text: &'a str, default: &str) -> Option<(&'a str, u16)> {

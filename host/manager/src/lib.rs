@@ -1,0 +1,20 @@
+//! The manager: one thread that owns the cluster, and the gRPC services and background tasks that send it work.
+//!
+//! No rule about nodes or applications lives here. Whatever is slow (name lookups, scripts, files, compiling plugins,
+//! signing tokens) happens off that thread. `docs/manager.md` has the keys and limits that operators see.
+
+mod agents;
+mod event_loop;
+mod handle;
+mod keys;
+mod manager;
+mod racks;
+mod refresh;
+mod services;
+mod setup;
+mod waiters;
+mod wire;
+
+pub use handle::Handle;
+pub use manager::Manager;
+pub use setup::{Checked, check};

@@ -1,0 +1,151 @@
+//! Owns the reading of files again while the manager runs, and the rebuilds of its plugins.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_config::{Config, Error};
+use heddle_core::Drain;
+use heddle_proto::v1::Reason;
+use heddle_runtime::{Progress, Rebuild, Refused};
+use tokio::sync::Notify;
+use tonic::Status;
+
+use crate::Handle;
+use crate::event_loop::Lane;
+use crate::handle::blocking;
+use crate::setup::Site;
+
+/// The folder as it is now.
+struct Reading {
+    config: Config,
+    site: Site,
+    warnings: Vec<Error>,
+}
+
+fn bad_config(cause: impl ToString) -> Status {
+    Reason::BadConfig.status(cause.to_string())
+}
+
+fn texts(warnings: Vec<Error>) -> Vec<String> {
+    warnings.iter().map(Error::to_string).collect()
+}
+
+impl Handle {
+    /// Puts the folder's plugins, queues and groups in force, or none of them. Gives the warnings.
+    pub(crate) async fn refresh_plugins(&self) -> Result<Vec<String>, Status> {
+        let handle = self.clone();
+        // A task of its own, since a rebuild must run to its end even if the caller goes away.
+        let refresh = tokio::spawn(async move {
+            let _alone = handle.0.rebuilding.lock().await;
+            let outcome = handle.try_refresh().await?.map_err(|refused| refused.to_string());
+            match &outcome {
+                Ok(warnings) => warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
+                Err(refused) => refused.lines().for_each(|line| tracing::error!("the refresh is refused: {line}")),
+            }
+            let error = outcome.as_ref().err().cloned().unwrap_or_default();
+            handle
+                .run(Lane::Normal, |state| {
+                    state.refresh_error = error;
+                    Ok(())
+                })
+                .await?;
+            outcome.map(texts).map_err(bad_config)
+        });
+        refresh.await.map_err(|cause| Status::internal(cause.to_string()))?
+    }
+
+    /// Takes the host lists, the racks and the label mapping as they are now.
+    pub(crate) async fn refresh_hosts(&self, drain: Option<Drain>) -> Result<Vec<String>, Status> {
+        let Reading { site, warnings, .. } = self.read_folder().await?.map_err(bad_config)?;
+        self.0.racks.set(site.racks);
+        self.run(Lane::Normal, move |state| {
+            state.cluster.refresh_nodes(site.host_lists, drain);
+            site.labels.into_iter().for_each(|labels| state.cluster.map_labels(labels));
+            Ok(texts(warnings))
+        })
+        .await
+    }
+
+    pub(crate) async fn refresh_sizes(&self) -> Result<(), Status> {
+        let config = self.0.config.clone();
+        let sizes = blocking(move || heddle_site::dynamic_sizes(&config)).await?.map_err(bad_config)?;
+        self.run(Lane::Normal, move |state| state.cluster.set_dynamic_sizes(&sizes)).await
+    }
+
+    pub(crate) async fn refresh_on_change(self, changed: Arc<Notify>) {
+        loop {
+            changed.notified().await;
+            // A refusal is logged, and shown with the queues.
+            let _ = self.refresh_plugins().await;
+        }
+    }
+
+    pub(crate) async fn recover_scheduler(self, down: Arc<Notify>) {
+        loop {
+            down.notified().await;
+            let _alone = self.0.rebuilding.lock().await;
+            let begin = self.run(Lane::Urgent, |state| {
+                let is_due = state.policies.recovery_due().is_some_and(|due| due <= state.cluster.now());
+                Ok(is_due.then(|| state.policies.recover(&state.cluster)))
+            });
+            if let Ok(Some(rebuild)) = begin.await
+                && let Ok(Err(refused)) = self.rebuild(rebuild).await
+            {
+                tracing::error!("no scheduler will start, so nothing is granted: {refused}");
+            }
+        }
+    }
+
+    pub(crate) async fn poll_labels(self, interval: Duration) {
+        loop {
+            tokio::time::sleep(interval).await;
+            let config = self.0.config.clone();
+            match blocking(move || heddle_site::label_mapping(&config)).await {
+                Ok(Ok(labels)) => self.0.inbox.send(Lane::Normal, Box::new(|s| s.cluster.map_labels(labels))).await,
+                Ok(Err(error)) => tracing::warn!("the nodes keep their labels: {error}"),
+                Err(_) => return,
+            }
+        }
+    }
+
+    async fn try_refresh(&self) -> Result<Result<Vec<Error>, Refused>, Status> {
+        let Reading { config, site, mut warnings } = match self.read_folder().await? {
+            Ok(reading) => reading,
+            Err(error) => return Ok(Err(error.into())),
+        };
+        warnings.extend_from_slice(config.warnings());
+        if site.settings != self.0.settings {
+            warnings.push(Error::new(None, None, "some changed keys take effect only when the manager restarts"));
+        }
+        let rebuild = self.run(Lane::Normal, |state| Ok(state.policies.refresh(&state.cluster, config))).await?;
+        Ok(self.rebuild(rebuild).await?.map(|more| {
+            self.0.groups.set(site.groups);
+            [warnings, more].concat()
+        }))
+    }
+
+    async fn rebuild(&self, mut rebuild: Box<Rebuild>) -> Result<Result<Vec<Error>, Refused>, Status> {
+        loop {
+            let worked = blocking(move || {
+                rebuild.work();
+                rebuild
+            });
+            let worked = worked.await?;
+            match self.run(Lane::Urgent, |state| Ok(state.policies.advance(&mut state.cluster, worked))).await? {
+                Progress::More(more) => rebuild = more,
+                Progress::Done(outcome) => return Ok(outcome),
+            }
+        }
+    }
+
+    async fn read_folder(&self) -> Result<Result<Reading, Error>, Status> {
+        let first = self.0.config.clone();
+        blocking(move || {
+            let config = first.dir().map(Config::load).transpose()?.unwrap_or(first);
+            let mut warnings = Vec::new();
+            let site = Site::read(&config, &mut warnings)?;
+            Ok(Reading { config, site, warnings })
+        })
+        .await
+    }
+}

@@ -1,0 +1,70 @@
+//! The `Cluster` service.
+
+use std::collections::BTreeMap;
+
+use heddle_core::machine::AppState;
+use heddle_proto::v1;
+use heddle_proto::v1::cluster_server::Cluster;
+use tonic::{Request, Response};
+
+use super::Reply;
+use crate::event_loop::{Lane, State};
+use crate::handle::blocking;
+use crate::{Handle, wire};
+
+fn describe(cluster: &heddle_core::Cluster) -> v1::ClusterInfo {
+    let types = &cluster.settings().resources;
+    let partitions = cluster.partitions().into_iter().map(|partition| v1::Partition {
+        name: partition.name.to_string(),
+        exclusive: partition.exclusive,
+        totals: Some(wire::totals(types, &partition.totals)),
+    });
+    let mut applications = BTreeMap::new();
+    for (state, count) in cluster.app_counts() {
+        let shown = if state == AppState::Finishing { AppState::Finished } else { state };
+        *applications.entry(shown.to_string()).or_default() += count;
+    }
+    v1::ClusterInfo {
+        version: env!("CARGO_PKG_VERSION").into(),
+        started: cluster.started(),
+        min_allocation: Some(wire::resources(types, &types.minimum())),
+        max_allocation: Some(wire::resources(types, &types.maximum())),
+        totals: Some(wire::totals(types, &cluster.totals())),
+        partitions: partitions.collect(),
+        nodes: cluster.node_counts().into_iter().map(|(state, count)| (state.to_string(), count)).collect(),
+        applications,
+    }
+}
+
+#[tonic::async_trait]
+impl Cluster for Handle {
+    async fn get_cluster(&self, _: Request<v1::GetClusterRequest>) -> Reply<v1::ClusterInfo> {
+        self.run(Lane::Normal, |state| Ok(Response::new(describe(&state.cluster)))).await
+    }
+
+    async fn list_nodes(&self, request: Request<v1::ListNodesRequest>) -> Reply<v1::ListNodesResponse> {
+        let v1::ListNodesRequest { states, node } = request.into_inner();
+        wire::check_filter_length(states.len())?;
+        let only = wire::parse_optional(&node)?;
+        let mut reports = self.run(Lane::Normal, move |state| Ok(state.cluster.nodes(only.as_ref()))).await?;
+        reports.retain(|node| states.is_empty() || states.contains(&wire::node_state(node.state).into()));
+        let nodes = reports.into_iter().map(|node| wire::node(self.types(), node)).collect();
+        Ok(Response::new(v1::ListNodesResponse { nodes }))
+    }
+
+    async fn list_queues(&self, _: Request<v1::ListQueuesRequest>) -> Reply<v1::ListQueuesResponse> {
+        self.run(Lane::Normal, |State { cluster, policies, refresh_error, .. }| {
+            let queues = wire::queues(policies.shares(cluster), cluster);
+            Ok(Response::new(v1::ListQueuesResponse { queues, refresh_error: refresh_error.clone() }))
+        })
+        .await
+    }
+
+    async fn list_plugins(&self, _: Request<v1::ListPluginsRequest>) -> Reply<v1::ListPluginsResponse> {
+        let list = |state: &mut State| Ok((state.policies.inventory(), state.agents.plugins(&state.cluster)));
+        let (inventory, on_agents) = self.run(Lane::Normal, list).await?;
+        let own = blocking(move || inventory.describe()).await?;
+        let plugins = own.into_iter().map(wire::plugin).chain(on_agents).collect();
+        Ok(Response::new(v1::ListPluginsResponse { plugins }))
+    }
+}

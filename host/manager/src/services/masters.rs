@@ -1,0 +1,106 @@
+//! The `Masters` service.
+
+use heddle_core::{Answer, AttemptId, Endpoint, Grant};
+use heddle_proto::v1;
+use heddle_proto::v1::masters_server::Masters;
+use tokio::sync::oneshot;
+use tonic::{Request, Response, Status};
+
+use super::Reply;
+use crate::event_loop::{Lane, State};
+use crate::handle::stopping;
+use crate::keys::Mint;
+use crate::{Handle, wire};
+
+const MAX_WAIT_MS: u64 = 10_000;
+
+impl Handle {
+    /// The caller's attempt, and the id of the key behind its token.
+    fn authenticate<T>(&self, request: &Request<T>) -> Result<(AttemptId, i32), Status> {
+        Ok(self.0.keys.verify_master(&heddle_transport::token(request)?)?)
+    }
+
+    /// Short enough that neither the AM nor its token expires while it waits.
+    fn longest_wait_ms(&self) -> u64 {
+        MAX_WAIT_MS.min(self.0.settings.master_expiry_ms / 3).min(self.0.keys.master_token_life_ms() / 3)
+    }
+
+    /// With a node token, and with no container token.
+    fn grant(&self, mint: &Mint, attempt: AttemptId, user: &str, grant: &Grant) -> v1::Grant {
+        v1::Grant {
+            container_id: grant.id.to_string(),
+            node_id: grant.node.to_string(),
+            size: Some(wire::resources(self.types(), &grant.size)),
+            priority: grant.priority,
+            request_id: grant.request_id,
+            version: grant.version,
+            token: None,
+            node_token: Some(mint.node(attempt, user, grant)),
+        }
+    }
+
+    fn news(&self, attempt: AttemptId, key_id: i32, answer: &Answer) -> v1::AllocateResponse {
+        let mint = self.0.keys.mint();
+        let with_token = |grant: &Grant| v1::Grant {
+            token: Some(mint.container(&answer.user, grant, wire::resources(self.types(), &grant.size))),
+            ..self.grant(&mint, attempt, &answer.user, grant)
+        };
+        let completed = answer.completed.iter().map(|(id, exit)| v1::ContainerStatus {
+            container_id: id.to_string(),
+            exit: Some(v1::Exit { status: exit.status, diagnostics: exit.diagnostics.clone() }),
+        });
+        let resize_errors = answer.resize_errors.iter().map(|error| v1::allocate_response::ResizeError {
+            container_id: error.id.to_string(),
+            reason: error.reason.into(),
+            current_version: error.current_version,
+        });
+        v1::AllocateResponse {
+            response_id: answer.response_id,
+            granted: answer.granted.iter().map(with_token).collect(),
+            completed: completed.collect(),
+            resized: answer.resized.iter().map(with_token).collect(),
+            resize_errors: resize_errors.collect(),
+            headroom: Some(wire::resources(self.types(), &answer.headroom)),
+            updated_nodes: answer.updated_nodes.iter().map(|node| wire::node(self.types(), node.clone())).collect(),
+            node_count: answer.node_count,
+            to_be_preempted: answer.to_be_preempted.iter().map(ToString::to_string).collect(),
+            master_token: (key_id != mint.masters.signing().id).then(|| mint.master(attempt)),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl Masters for Handle {
+    async fn register(&self, request: Request<v1::RegisterMasterRequest>) -> Reply<v1::RegisterMasterResponse> {
+        let ((attempt, _), request) = (self.authenticate(&request)?, request.into_inner());
+        let port = wire::port(request.port)?;
+        let endpoint = Endpoint { host: request.host, port, tracking_url: request.tracking_url };
+        let registered = self.run(Lane::Urgent, move |state| state.cluster.register_master(attempt, endpoint)).await?;
+        let mint = self.0.keys.mint();
+        Ok(Response::new(v1::RegisterMasterResponse {
+            application_id: attempt.app.to_string(),
+            attempt_id: attempt.to_string(),
+            max_allocation: Some(wire::resources(self.types(), &registered.max_allocation)),
+            kept: registered.kept.iter().map(|grant| self.grant(&mint, attempt, &registered.user, grant)).collect(),
+            queue: registered.queue,
+        }))
+    }
+
+    async fn allocate(&self, request: Request<v1::AllocateRequest>) -> Reply<v1::AllocateResponse> {
+        let ((attempt, key_id), request) = (self.authenticate(&request)?, request.into_inner());
+        let wait_ms = self.longest_wait_ms().min(request.wait_ms.into());
+        let (call, (reply, answer)) = (wire::allocate(request)?, oneshot::channel());
+        let take = move |State { waiters, cluster, policies, .. }: &mut State| {
+            waiters.take(cluster, policies, (attempt, call), wait_ms, reply);
+        };
+        self.0.inbox.send(Lane::Urgent, Box::new(take)).await;
+        let answer = answer.await.map_err(stopping)?.map_err(wire::status)?;
+        Ok(Response::new(self.news(attempt, key_id, &answer)))
+    }
+
+    async fn finish(&self, request: Request<v1::FinishRequest>) -> Reply<v1::FinishResponse> {
+        let ((attempt, _), request) = (self.authenticate(&request)?, request.into_inner());
+        self.run(Lane::Urgent, move |state| state.cluster.finish(attempt, wire::unregistration(request))).await?;
+        Ok(Response::new(v1::FinishResponse {}))
+    }
+}

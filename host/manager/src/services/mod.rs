@@ -1,0 +1,28 @@
+//! The gRPC services. Each method reads its message, runs one command or query on the loop, and writes the reply.
+
+mod admin;
+mod applications;
+mod cluster;
+mod masters;
+mod tracker;
+
+use heddle_proto::v1::admin_server::AdminServer;
+use heddle_proto::v1::applications_server::ApplicationsServer;
+use heddle_proto::v1::cluster_server::ClusterServer;
+use heddle_proto::v1::masters_server::MastersServer;
+use heddle_proto::v1::tracker_server::TrackerServer;
+use heddle_transport::MAX_MESSAGE_BYTES;
+use tonic::service::Routes;
+use tonic::{Response, Status};
+
+use crate::Handle;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub fn routes(handle: &Handle) -> Routes {
+    Routes::new(AdminServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(ApplicationsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(ClusterServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(MastersServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(TrackerServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+}

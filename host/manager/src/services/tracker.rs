@@ -1,0 +1,167 @@
+//! The `Tracker` service.
+
+use std::sync::Arc;
+
+use heddle_core::{Cluster, MasterLaunch, NodeId, Orders, Verdict};
+use heddle_proto::v1::orders::Action;
+use heddle_proto::v1::tracker_server::Tracker;
+use heddle_proto::v1::{self, Reason, agent_message, manager_message};
+use heddle_token::Key;
+use tokio::sync::{Notify, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::Reply;
+use crate::event_loop::Lane;
+use crate::keys::Mint;
+use crate::{Handle, wire};
+
+type Outgoing = mpsc::Sender<Result<v1::ManagerMessage, Status>>;
+
+fn key_message(key: &Key) -> v1::orders::Key {
+    v1::orders::Key { id: key.id, secret: key.secret.clone() }
+}
+
+fn texts(ids: &[impl ToString]) -> Vec<String> {
+    ids.iter().map(ToString::to_string).collect()
+}
+
+impl Handle {
+    /// `waker` is notified whenever the node has orders that should not wait for its next heartbeat.
+    pub async fn register_node(
+        &self,
+        id: NodeId,
+        message: v1::Registration,
+        waker: Arc<Notify>,
+    ) -> Result<v1::Orders, Status> {
+        let (registration, plugins) = wire::registration(message, self.0.racks.get().locate(&id.host).await)?;
+        let verdict = self.hear(id, waker, plugins, |cluster, id| cluster.register_node(id, registration)).await?;
+        // A newer key, if one is on its way out, follows with the first heartbeat.
+        Ok(self.orders(verdict, |mint| [mint.containers.signing(), mint.nodes.signing()].map(Some)))
+    }
+
+    pub async fn heartbeat(
+        &self,
+        id: NodeId,
+        message: v1::Heartbeat,
+        waker: Arc<Notify>,
+    ) -> Result<v1::Orders, Status> {
+        let v1::Heartbeat { response_id, report, container_key_id, node_key_id } = message;
+        let (report, plugins) = wire::report(report)?;
+        let verdict = self.hear(id, waker, plugins, move |cluster, id| cluster.heartbeat(id, response_id, report));
+        Ok(self.orders(verdict.await?, |mint| {
+            let newest = [(mint.containers.newest(), container_key_id), (mint.nodes.newest(), node_key_id)];
+            newest.map(|(key, held)| (key.id != held).then_some(key))
+        }))
+    }
+
+    pub async fn unregister_node(&self, id: NodeId) -> Result<(), Status> {
+        self.run(Lane::Urgent, move |state| {
+            state.cluster.unregister_node(&id);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn hear(
+        &self,
+        id: NodeId,
+        waker: Arc<Notify>,
+        plugins: wire::Plugins,
+        take: impl FnOnce(&mut Cluster, &NodeId) -> Verdict + Send + 'static,
+    ) -> Result<Verdict, Status> {
+        self.run(Lane::Urgent, move |state| {
+            let verdict = take(&mut state.cluster, &id);
+            if let Verdict::Normal(_) = verdict {
+                state.agents.heard(id, &waker, plugins);
+            }
+            Ok(verdict)
+        })
+        .await
+    }
+
+    /// `keys` picks the container key and the node key to send. A node that is turned away gets none.
+    fn orders(&self, verdict: Verdict, keys: impl FnOnce(&Mint) -> [Option<&Key>; 2]) -> v1::Orders {
+        let refusal = |action: Action, message| v1::Orders { action: action.into(), message, ..Default::default() };
+        let Orders { response_id, remarks, size, launch, kill, forget, signal, resize, finished_apps } = match verdict {
+            Verdict::Normal(orders) => *orders,
+            Verdict::Resync(reason) => return refusal(Action::Resync, reason),
+            Verdict::Shutdown(reason) => return refusal(Action::Shutdown, reason),
+        };
+        let mint = self.0.keys.mint();
+        let [container_key, node_key] = keys(&mint).map(|key| key.map(key_message));
+        let launch = launch.iter().map(|MasterLaunch { grant, user, launch }| v1::orders::MasterLaunch {
+            container_id: grant.id.to_string(),
+            container_token: Some(mint.container(user, grant, wire::resources(self.types(), &grant.size))),
+            master_token: Some(mint.master(grant.id.attempt)),
+            launch: Some(wire::launch_message(launch)),
+        });
+        let signal = signal.into_iter().map(|(id, signal)| v1::orders::SignalOrder {
+            container_id: id.to_string(),
+            signal: wire::signal_message(signal).into(),
+        });
+        let resize = resize.into_iter().map(|(id, size, version)| v1::orders::ResizeOrder {
+            container_id: id.to_string(),
+            size: Some(wire::resources(self.types(), &size)),
+            version,
+        });
+        v1::Orders {
+            action: Action::Normal.into(),
+            message: remarks.join("; "),
+            response_id,
+            next_heartbeat_ms: self.0.settings.heartbeat_ms,
+            manager_id: self.0.started,
+            container_key,
+            node_key,
+            launch: launch.collect(),
+            kill: texts(&kill),
+            forget: texts(&forget),
+            signal: signal.collect(),
+            resize: resize.collect(),
+            finished_application_ids: texts(&finished_apps),
+            size: Some(wire::resources(self.types(), &size)),
+            queuing_limit: self.0.settings.queuing_limit,
+        }
+    }
+
+    /// Serves one agent's stream until either side ends it.
+    async fn converse(&self, mut incoming: Streaming<v1::AgentMessage>, outgoing: &Outgoing) -> Result<(), Status> {
+        let (waker, mut speaker) = (Arc::new(Notify::new()), None);
+        loop {
+            let message = tokio::select! {
+                received = incoming.message() => {
+                    let Some(v1::AgentMessage { node_id, message }) = received? else { return Ok(()) };
+                    let id: NodeId = wire::parse(&node_id)?;
+                    if *speaker.get_or_insert_with(|| id.clone()) != id {
+                        return Err(Reason::Invalid.status("a stream speaks for one node"));
+                    }
+                    manager_message::Message::Orders(match message {
+                        Some(agent_message::Message::Registration(m)) => self.register_node(id, m, waker.clone()).await?,
+                        Some(agent_message::Message::Heartbeat(m)) => self.heartbeat(id, m, waker.clone()).await?,
+                        Some(agent_message::Message::Departure(_)) => return self.unregister_node(id).await,
+                        None => return Err(Reason::Invalid.status("the message is of no kind that the manager knows")),
+                    })
+                }
+                () = waker.notified() => manager_message::Message::Wake(v1::Wake {}),
+            };
+            if outgoing.send(Ok(v1::ManagerMessage { message: Some(message) })).await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl Tracker for Handle {
+    type JoinStream = ReceiverStream<Result<v1::ManagerMessage, Status>>;
+
+    async fn join(&self, request: Request<Streaming<v1::AgentMessage>>) -> Reply<Self::JoinStream> {
+        let (handle, (outgoing, queue)) = (self.clone(), mpsc::channel(1));
+        tokio::spawn(async move {
+            if let Err(status) = handle.converse(request.into_inner(), &outgoing).await {
+                let _ = outgoing.send(Err(status)).await;
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(queue)))
+    }
+}

@@ -1,0 +1,105 @@
+//! Owns the judging of a config folder. A start, a refresh and `heddle config check` all come through here.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use heddle_config::{Config, Error};
+use heddle_core::{Amounts, Cluster, HostLists, LabelSource, NodeId, Settings, Target, Time};
+use heddle_proto::v1;
+use heddle_runtime::{Policies, Refused, Runtime};
+use heddle_site::Groups;
+
+use crate::keys::Intervals;
+use crate::racks::Racks;
+use crate::wire;
+
+pub const ADDRESS_KEY: &str = "heddle.manager.address";
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8035";
+
+/// All that the manager itself reads from a folder. The plugins judge their own settings.
+pub struct Site {
+    pub settings: Settings,
+    pub host_lists: HostLists,
+    pub dynamic_sizes: Vec<(NodeId, Amounts, Option<u64>)>,
+    /// If labels come from a mapping.
+    pub labels: Option<BTreeMap<Target, String>>,
+    pub label_poll: Option<Duration>,
+    pub groups: Groups,
+    pub racks: Racks,
+    pub key_intervals: Intervals,
+}
+
+impl Site {
+    pub fn read(config: &Config, warnings: &mut Vec<Error>) -> Result<Site, Error> {
+        let settings = Settings { superuser: heddle_site::own_user(), ..heddle_site::settings(config)? };
+        let mapped = settings.label_source == LabelSource::Mapping;
+        let poll_key = "yarn.resourcemanager.node-labels.provider.fetch-interval-ms";
+        let poll_ms = config.integer(poll_key, 1_800_000, -1..=i64::MAX)?;
+
+        let class_key = "yarn.resourcemanager.scheduler.class";
+        if config.text(class_key).is_some_and(|class| !class.ends_with(".CapacityScheduler")) {
+            let cause = "Heddle runs no Java class; heddle.plugins.scheduler.use chooses a scheduler plugin";
+            warnings.push(config.error(class_key, cause));
+        }
+        Ok(Site {
+            host_lists: heddle_site::host_lists(config)?,
+            dynamic_sizes: heddle_site::dynamic_sizes(config)?,
+            labels: mapped.then(|| heddle_site::label_mapping(config)).transpose()?,
+            label_poll: (mapped && poll_ms > 0).then(|| Duration::from_millis(poll_ms as u64)),
+            groups: Groups::read(config)?,
+            racks: Racks::read(config, warnings)?,
+            key_intervals: Intervals::read(config)?,
+            settings,
+        })
+    }
+}
+
+/// A cluster with no nodes yet, and its plugins.
+pub struct Setup {
+    pub cluster: Cluster,
+    pub policies: Policies,
+    pub site: Site,
+    pub warnings: Vec<Error>,
+}
+
+impl Setup {
+    /// Slow, since it may compile plugins.
+    pub fn read(config: Config, runtime: &Runtime, now: Time) -> Result<Setup, Refused> {
+        let mut warnings = Vec::new();
+        let site = Site::read(&config, &mut warnings)?;
+        let mut cluster = Cluster::new(site.settings.clone(), now);
+        cluster.start_with_host_lists(site.host_lists.clone());
+        cluster.set_dynamic_sizes(&site.dynamic_sizes).map_err(|cause| Error::new(None, None, cause))?;
+        if let Some(labels) = &site.labels {
+            cluster.map_labels(labels.clone());
+        }
+        let (policies, more) = Policies::start(runtime, config, &mut cluster)?;
+        warnings.extend(more);
+        Ok(Setup { cluster, policies, site, warnings })
+    }
+}
+
+/// What a manager would make of a folder.
+#[derive(Default)]
+pub struct Checked {
+    pub queues: Vec<v1::Queue>,
+    /// It would start only if there are none.
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Does all that a start does but listen. The keys that it uses are marked as read.
+pub fn check(config: &Config, runtime: &Runtime) -> Checked {
+    let texts = |errors: Vec<Error>| errors.iter().map(Error::to_string).collect();
+    let mut checked = match Setup::read(config.clone(), runtime, heddle_transport::now_ms()) {
+        Ok(Setup { mut cluster, mut policies, warnings, .. }) => Checked {
+            queues: wire::queues(policies.shares(&mut cluster), &cluster),
+            errors: Vec::new(),
+            warnings: texts(warnings),
+        },
+        Err(Refused(errors)) => Checked { errors: texts(errors), ..Checked::default() },
+    };
+    let address = heddle_transport::address(config, ADDRESS_KEY, DEFAULT_ADDRESS);
+    checked.errors.extend(address.err().map(|error| error.to_string()));
+    checked
+}

@@ -1,0 +1,164 @@
+//! From messages to the core's types.
+
+use std::str::FromStr;
+
+use heddle_core::exit::Exit;
+use heddle_core::{
+    Allocate, Amounts, Command, Drain, Error, FinalStatus, Launch, Load, Locality, MasterSpec, Place, Registration,
+    Report, Resize, Signal, Submission, Unregistration, Wish,
+};
+use heddle_proto::v1::{self, Reason};
+use tonic::Status;
+
+use super::status;
+use crate::racks::Location;
+
+const MAX_FILTER_LENGTH: usize = 100;
+
+pub fn parse<T: FromStr<Err: Into<Error>>>(text: &str) -> Result<T, Status> {
+    text.parse().map_err(|error: T::Err| status(error.into()))
+}
+
+/// `None` for an empty field.
+pub fn parse_optional<T: FromStr<Err: Into<Error>>>(text: &str) -> Result<Option<T>, Status> {
+    (!text.is_empty()).then(|| parse(text)).transpose()
+}
+
+fn parse_all<T: FromStr<Err: Into<Error>>>(texts: &[String]) -> Result<Vec<T>, Status> {
+    texts.iter().map(|text| parse(text)).collect()
+}
+
+pub fn port(number: u32) -> Result<u16, Status> {
+    number.try_into().map_err(|_| Reason::Invalid.status(format!("{number} is not a port")))
+}
+
+/// A missing size is a size of zero, which the core refuses.
+pub fn amounts(size: Option<v1::Resources>) -> Amounts {
+    let v1::Resources { memory_mb, vcores, others } = size.unwrap_or_default();
+    Amounts { memory_mb, vcores, others }
+}
+
+pub fn drain(drain: Option<v1::Drain>) -> Option<Drain> {
+    drain.map(|drain| Drain { timeout_s: drain.timeout_s })
+}
+
+pub fn signal(signal: v1::Signal) -> Result<Signal, Status> {
+    match signal {
+        v1::Signal::Unspecified => Err(Reason::Invalid.status("the call names no signal that the manager knows")),
+        v1::Signal::ThreadDump => Ok(Signal::ThreadDump),
+        v1::Signal::GracefulShutdown => Ok(Signal::GracefulShutdown),
+        v1::Signal::ForcefulShutdown => Ok(Signal::ForcefulShutdown),
+    }
+}
+
+pub fn submission(request: v1::SubmitRequest) -> Result<Submission, Status> {
+    let master = request.master.map(|master| MasterSpec {
+        size: amounts(master.size),
+        launch: launch(master.launch.unwrap_or_default()),
+        label: master.partition,
+    });
+    Ok(Submission {
+        id: parse_optional(&request.application_id)?,
+        name: request.name,
+        kind: request.kind,
+        queue: request.queue,
+        priority: request.priority,
+        tags: request.tags,
+        lifetime_s: request.lifetime_s,
+        master,
+        label: request.partition,
+        max_attempts: request.max_attempts,
+        failures_validity_ms: request.failures_validity_ms,
+        keep_containers: request.keep_containers,
+    })
+}
+
+fn launch(launch: v1::Launch) -> Launch {
+    let command = match launch.command {
+        Some(v1::launch::Command::Argv(argv)) => Command::Argv(argv.args),
+        Some(v1::launch::Command::Shell(line)) => Command::Shell(line),
+        None => Command::Argv(Vec::new()),
+    };
+    Launch { command, env: launch.env }
+}
+
+pub fn allocate(request: v1::AllocateRequest) -> Result<Allocate, Status> {
+    let resize = |resize: v1::Resize| {
+        Ok(Resize { id: parse(&resize.container_id)?, version: resize.version, size: amounts(resize.size) })
+    };
+    Ok(Allocate {
+        response_id: request.response_id,
+        progress: request.progress,
+        wishes: request.asks.into_iter().map(wish).collect(),
+        release: parse_all(&request.release)?,
+        avoid: request.avoid,
+        stop_avoiding: request.stop_avoiding,
+        resizes: request.resizes.into_iter().map(resize).collect::<Result<_, Status>>()?,
+    })
+}
+
+fn wish(ask: v1::Ask) -> Wish {
+    let place = |place: v1::ask::Place| Place { name: place.name, count: place.count, relax: !place.hosts_only };
+    Wish {
+        priority: ask.priority,
+        request_id: ask.request_id,
+        size: amounts(ask.size),
+        count: ask.count,
+        label: ask.partition,
+        locality: Locality { places: ask.places.into_iter().map(place).collect(), strict: ask.strict },
+        expected_run_ms: ask.expected_run_ms,
+    }
+}
+
+pub fn unregistration(request: v1::FinishRequest) -> Unregistration {
+    let status = match request.status() {
+        v1::FinalStatus::Undefined => FinalStatus::Undefined,
+        v1::FinalStatus::Succeeded => FinalStatus::Succeeded,
+        v1::FinalStatus::Failed => FinalStatus::Failed,
+        v1::FinalStatus::Killed => FinalStatus::Killed,
+        v1::FinalStatus::Ended => FinalStatus::Ended,
+    };
+    Unregistration { status, diagnostics: request.diagnostics, tracking_url: request.tracking_url }
+}
+
+/// The agent's plugins, if it lists them, are no business of the core.
+pub type Plugins = Option<Vec<v1::Plugin>>;
+
+pub fn registration(message: v1::Registration, location: Location) -> Result<(Registration, Plugins), Status> {
+    let (report, plugins) = report(message.report)?;
+    let registration = Registration {
+        addresses: location.addresses,
+        rack: location.rack,
+        version: message.version,
+        http_port: port(message.http_port)?,
+        size: amounts(message.size),
+        physical: amounts(message.physical),
+        apps: parse_all(&message.application_ids)?,
+        report,
+    };
+    Ok((registration, plugins))
+}
+
+pub fn report(message: Option<v1::NodeReport>) -> Result<(Report, Plugins), Status> {
+    let message = message.unwrap_or_default();
+    let container = |status: v1::ContainerStatus| {
+        Ok((parse(&status.container_id)?, status.exit.map(|exit| Exit::new(exit.status, exit.diagnostics))))
+    };
+    let v1::Utilization { memory_mb, cores } = message.utilization.unwrap_or_default();
+    let report = Report {
+        unhealthy: message.unhealthy,
+        containers: message.containers.into_iter().map(container).collect::<Result<_, Status>>()?,
+        load: Load { memory_mb, cores },
+        label: message.label,
+        attributes: message.attributes.map(|attributes| attributes.values),
+    };
+    Ok((report, message.plugins.map(|list| list.plugins)))
+}
+
+/// A filter is tried on every item of a list, on the loop.
+pub fn check_filter_length(length: usize) -> Result<(), Status> {
+    match length {
+        ..=MAX_FILTER_LENGTH => Ok(()),
+        _ => Err(Reason::Invalid.status(format!("a filter may name at most {MAX_FILTER_LENGTH} states and tags"))),
+    }
+}

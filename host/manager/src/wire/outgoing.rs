@@ -1,0 +1,210 @@
+//! From the core's types to messages.
+
+use std::collections::HashMap;
+
+use heddle_core::machine::{AppState, AttemptState, ContainerState, NodeState};
+use heddle_core::{
+    Amounts, AppReport, Attempt, Cluster, Command, ContainerReport, Error, FinalStatus, Launch, NodeReport, QueueState,
+    ResourceTypes, Resources, Signal, Totals,
+};
+use heddle_proto::v1::{self, Reason};
+use heddle_runtime::{PluginInfo, Share};
+use tonic::Status;
+
+/// Whole diagnostics could take a list past the largest message.
+const MAX_LISTED_DIAGNOSTICS_BYTES: usize = 1000;
+
+/// Matches variants of the same name, and then the arms that follow.
+macro_rules! alike {
+    ($value:expr, $from:ident => $to:ident: $($name:ident)* $(, $other:pat => $target:ident)*) => {
+        match $value {
+            $($from::$name => v1::$to::$name,)*
+            $($other => v1::$to::$target,)*
+        }
+    };
+}
+
+pub fn status(error: Error) -> Status {
+    let reason = match error {
+        Error::Invalid(_) => Reason::Invalid,
+        Error::InvalidResource(_) => Reason::InvalidResource,
+        Error::InvalidLabel(_) => Reason::InvalidLabel,
+        Error::InvalidContainer(_) => Reason::InvalidContainer,
+        Error::NotFound(_) => Reason::NotFound,
+        Error::AccessDenied(_) => Reason::AccessDenied,
+        Error::Rejected(_) => Reason::Rejected,
+        Error::WrongState(_) => Reason::WrongState,
+        Error::AttemptGone(_) => Reason::AttemptGone,
+        Error::NotRegistered(_) => Reason::NotRegistered,
+        Error::AlreadyRegistered(_) => Reason::AlreadyRegistered,
+        Error::StaleResponseId(_) => Reason::StaleResponseId,
+        Error::Unavailable(_) => Reason::Unavailable,
+    };
+    reason.status(error.to_string())
+}
+
+fn named(Amounts { memory_mb, vcores, others }: Amounts) -> v1::Resources {
+    v1::Resources { memory_mb, vcores, others }
+}
+
+pub fn resources(types: &ResourceTypes, resources: &Resources) -> v1::Resources {
+    named(types.name(resources))
+}
+
+pub fn totals(types: &ResourceTypes, totals: &Totals) -> v1::Totals {
+    v1::Totals {
+        total: Some(resources(types, &totals.total)),
+        allocated: Some(resources(types, &totals.allocated)),
+        available: Some(resources(types, &totals.available())),
+        pending: Some(resources(types, &totals.pending)),
+        nodes: totals.nodes as u32,
+        containers: totals.containers as u64,
+        pending_containers: totals.pending_containers as u64,
+    }
+}
+
+pub fn node_state(state: NodeState) -> v1::NodeState {
+    alike!(state, NodeState => NodeState: New Running Unhealthy Decommissioning Decommissioned Lost Rebooted Shutdown)
+}
+
+pub fn node(types: &ResourceTypes, node: NodeReport) -> v1::Node {
+    v1::Node {
+        id: node.id.to_string(),
+        state: node_state(node.state).into(),
+        rack: node.rack.to_string(),
+        partition: node.partition.to_string(),
+        size: Some(resources(types, &node.size)),
+        used: Some(resources(types, &node.used)),
+        containers: node.containers as u32,
+        health_report: node.unhealthy.unwrap_or_default(),
+        last_heartbeat: node.last_heard,
+        version: node.version,
+        physical: Some(named(node.physical)),
+        utilization: Some(v1::Utilization { memory_mb: node.load.memory_mb, cores: node.load.cores }),
+        attributes: node.attributes,
+        drain_deadline: node.drain_deadline.unwrap_or(0),
+    }
+}
+
+/// As in YARN, an application whose AM has unregistered is shown as finished.
+pub fn app_state(state: AppState) -> v1::ApplicationState {
+    alike!(state, AppState => ApplicationState: New Submitted Accepted Running Finished Failed Killed,
+        AppState::Finishing => Finished)
+}
+
+/// As it is in a list.
+pub fn listed_application(types: &ResourceTypes, report: &AppReport) -> v1::Application {
+    let (record, facts) = (report.record, &report.record.facts);
+    let final_status = alike!(record.final_status, FinalStatus => FinalStatus: Undefined Succeeded Failed Killed Ended);
+    v1::Application {
+        id: record.id.to_string(),
+        name: facts.name.clone(),
+        kind: facts.kind.clone(),
+        user: facts.user.clone(),
+        queue: facts.queue.clone(),
+        priority: facts.priority,
+        tags: facts.tags.clone(),
+        state: app_state(record.state).into(),
+        final_status: final_status.into(),
+        progress: record.progress,
+        diagnostics: record.diagnostics[..record.diagnostics.floor_char_boundary(MAX_LISTED_DIAGNOSTICS_BYTES)].into(),
+        submitted: facts.submitted,
+        finished: record.finished.unwrap_or(0),
+        deadline: record.deadline.unwrap_or(0),
+        unmanaged: facts.unmanaged,
+        used: Some(resources(types, &report.used)),
+        pending: Some(resources(types, &report.pending)),
+        containers: report.containers as u32,
+        ..v1::Application::default()
+    }
+}
+
+pub fn application(types: &ResourceTypes, report: &AppReport) -> v1::Application {
+    v1::Application {
+        diagnostics: report.record.diagnostics.clone(),
+        attempts: report.record.attempts.iter().map(attempt).collect(),
+        node_ids: report.record.nodes.iter().map(ToString::to_string).collect(),
+        ..listed_application(types, report)
+    }
+}
+
+fn attempt(attempt: &Attempt) -> v1::Attempt {
+    let state = alike!(attempt.state, AttemptState => AttemptState:
+        New Submitted Scheduled Allocated Launched Running Finishing Finished Failed Killed);
+    let master = attempt.master.as_ref().map(|(container, node)| (container.to_string(), node.to_string()));
+    let (master_container_id, master_node_id) = master.unwrap_or_default();
+    v1::Attempt {
+        id: attempt.id.to_string(),
+        state: state.into(),
+        started: attempt.started,
+        finished: attempt.finished.unwrap_or(0),
+        diagnostics: attempt.diagnostics.clone(),
+        master_container_id,
+        master_node_id,
+        master_exit_status: attempt.master_exit_status,
+        host: attempt.endpoint.host.clone(),
+        port: attempt.endpoint.port.into(),
+        tracking_url: attempt.endpoint.tracking_url.clone(),
+    }
+}
+
+pub fn container(types: &ResourceTypes, container: &ContainerReport) -> v1::Container {
+    let state = alike!(container.state, ContainerState => ContainerState: Allocated Acquired Running, _ => Unspecified);
+    v1::Container {
+        id: container.id.to_string(),
+        application_id: container.id.attempt.app.to_string(),
+        node_id: container.node.to_string(),
+        state: state.into(),
+        size: Some(resources(types, &container.size)),
+        priority: container.priority,
+        allocated: container.allocated,
+        master: container.master,
+    }
+}
+
+/// Each parent before its children.
+pub fn queues(shares: Vec<Share>, cluster: &Cluster) -> Vec<v1::Queue> {
+    let (types, usage) = (&cluster.settings().resources, cluster.queue_usage());
+    let mut by_queue = HashMap::<_, Vec<_>>::new();
+    for share in shares {
+        by_queue.entry(share.queue).or_default().push(v1::queue::Share {
+            partition: share.partition,
+            guaranteed: Some(resources(types, &share.guaranteed)),
+            maximum: Some(resources(types, &share.maximum)),
+            capacity: share.capacity,
+            max_capacity: share.max_capacity,
+        });
+    }
+    let convert = |queue: &heddle_core::Queue| {
+        let usage = usage.get(queue.path.as_str()).copied().unwrap_or_default();
+        v1::Queue {
+            path: queue.path.clone(),
+            leaf: queue.leaf,
+            state: alike!(queue.state, QueueState => QueueState: Running Draining Stopped).into(),
+            on_demand: queue.on_demand,
+            applications: usage.apps,
+            used: Some(resources(types, &usage.used)),
+            pending: Some(resources(types, &usage.pending)),
+            shares: by_queue.remove(&queue.path).unwrap_or_default(),
+        }
+    };
+    cluster.queues().depth_first().into_iter().map(convert).collect()
+}
+
+pub fn plugin(info: PluginInfo) -> v1::Plugin {
+    let PluginInfo { kind, name, version, summary, digest, file, active, faults, problem } = info;
+    let (kind, file) = (kind.to_string(), file.unwrap_or_default().display().to_string());
+    v1::Plugin { kind, name, version, summary, digest, file, active, faults, problem, node_id: String::new() }
+}
+
+pub fn launch_message(launch: &Launch) -> v1::Launch {
+    let command = match &launch.command {
+        Command::Argv(args) => v1::launch::Command::Argv(v1::launch::Argv { args: args.clone() }),
+        Command::Shell(line) => v1::launch::Command::Shell(line.clone()),
+    };
+    v1::Launch { command: Some(command), env: launch.env.clone() }
+}
+
+pub fn signal_message(signal: Signal) -> v1::Signal {
+    alike!(signal, Signal => Signal: ThreadDump GracefulShutdown ForcefulShutdown)
+}
