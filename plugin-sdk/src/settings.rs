@@ -84,6 +84,18 @@ impl Settings {
         self.text(key).map(parse).transpose()
     }
 
+    /// The text of the file that `key` names, which must lie in the config folder. Declares the grant `files`.
+    /// In a native test, the value is simply a path.
+    pub fn file(&mut self, key: &str) -> Result<Option<String>, Invalid> {
+        let Some(_path) = self.text(key) else { return Ok(None) };
+        #[cfg(target_family = "wasm")]
+        let text = crate::bindings::host::setting_file(key);
+        #[cfg(not(target_family = "wasm"))]
+        let text = std::fs::read_to_string(_path);
+        self.need("files");
+        text.map(Some).map_err(|cause| Invalid::new(key, cause))
+    }
+
     /// Tells the operator of a setting that works but is suspect.
     pub fn warn(&mut self, key: impl Into<String>, message: impl Display) {
         self.notes.push(Note { severity: Severity::Warning, key: key.into(), message: message.to_string() });

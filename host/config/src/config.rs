@@ -10,6 +10,7 @@ use std::{fs, io};
 use crate::deprecated::current_name;
 use crate::error::{Error, Origin};
 use crate::layers::Layers;
+use crate::source::Source;
 use crate::substitution::Expander;
 use crate::{hadoop_xml, heddle_toml, spelling};
 
@@ -49,6 +50,7 @@ struct Reads {
     /// By a typed read, whether or not the key was set.
     asked: BTreeSet<String>,
     marked: BTreeSet<String>,
+    texts: BTreeMap<PathBuf, String>,
 }
 
 impl Config {
@@ -143,6 +145,21 @@ impl Config {
     pub fn raw(&self, key: &str) -> Option<&str> {
         self.reads().asked.insert(current_name(key).to_owned());
         self.entry(key).map(|entry| entry.value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    /// The text of the file that `key` names, which must lie in the config folder. The first text that is read stands
+    /// for every clone, so a config does not change when its files do. The error is a cause for [`Config::error`].
+    pub fn file_text(&self, key: &str) -> Result<String, String> {
+        let (path, dir) = (self.path(key).ok_or("it names no file")?, self.dir().ok_or("there is no config folder")?);
+        if let Some(text) = self.reads().texts.get(&path) {
+            return Ok(text.clone());
+        }
+        let real = |path| fs::canonicalize(path).map_err(|cause| format!("cannot read {path:?}: {cause}"));
+        if !real(path.as_path())?.starts_with(real(dir)?) {
+            return Err(format!("{path:?} lies outside the config folder; copy it into {}", dir.display()));
+        }
+        let text = Source::read(&path).map_err(|error| error.to_string())?.text;
+        Ok(self.reads().texts.entry(path).or_insert(text).clone())
     }
 
     /// Keeps `key` out of [`Config::unread`], for every clone.

@@ -90,7 +90,8 @@ impl<'a> Options<'a> {
         let own = format!("{}settings.", self.prefix);
         // Each prefix in the config, with how much of it is taken off.
         let mut prefixes: Vec<_> = hadoop.map(|prefix| (prefix.as_str(), 0)).collect();
-        prefixes.extend((self.module.kind == Kind::Scheduler).then_some(("heddle.queues.", "heddle.".len())));
+        let sees_queues = matches!(self.module.kind, Kind::Scheduler | Kind::Placement);
+        prefixes.extend(sees_queues.then_some(("heddle.queues.", "heddle.".len())));
         prefixes.push((&own, own.len()));
 
         let mut values = BTreeMap::new();
@@ -102,6 +103,11 @@ impl<'a> Options<'a> {
         }
         values.extend(extra.iter().cloned());
         values.into_iter().map(|(key, value)| Setting { key, value }).collect()
+    }
+
+    /// The settings whose files the plugin may read, each with its key in the config. `None` without the grant.
+    pub fn file_settings(&self) -> Option<BTreeMap<String, String>> {
+        self.grants(&format!("{}grants", self.prefix)).contains(&"files".into()).then(|| self.sources.clone())
     }
 
     /// Judges what the plugin said of its settings and needs.
@@ -136,6 +142,7 @@ impl<'a> Options<'a> {
     fn grants(&self, key: &str) -> Vec<String> {
         let default: &[&str] = match (self.module.kind, self.module.name.as_str()) {
             (Kind::Scheduler, "capacity") => &["oversubscribe", "preempt"],
+            (Kind::Placement, "mappings") => &["files"],
             (Kind::Health, "disks") => &["disks"],
             _ => &[],
         };

@@ -1,5 +1,6 @@
 //! One running instance of a plugin, inside its limits of time, memory, reply size and logging.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -43,6 +44,8 @@ pub(crate) struct Guard {
     pub grants: Vec<String>,
     /// Counts down only while the plugin runs, so that a frozen or starved process does not blame it.
     pub ticks_left: i64,
+    /// During `configure`, and with the grant: the config, and the key there of each setting.
+    files: Option<(Arc<Config>, BTreeMap<String, String>)>,
     memory_bytes: usize,
     log_second: Instant,
     log_lines: u32,
@@ -65,7 +68,7 @@ impl<I: Imports> Sandbox<I> {
     /// Makes an instance and configures it. Gives its warnings too.
     pub fn start(
         runtime: &Runtime,
-        config: &Config,
+        config: &Arc<Config>,
         module: &Arc<Module>,
         imports: I,
         extra_settings: &[(String, String)],
@@ -76,7 +79,9 @@ impl<I: Imports> Sandbox<I> {
         let (mut store, instance, common) = instantiate(runtime, module, limits, imports, I::link).map_err(refuse)?;
         let exports = I::bind(&mut store, &instance).map_err(|cause| refuse(mismatch(&cause)))?;
         let settings = options.settings(module.manifest.get().expect("it has been described"), extra_settings);
+        store.data_mut().guard.files = options.file_settings().map(|keys| (config.clone(), keys));
         let configured = common.heddle_plugin_plugin().call_configure(&mut store, &settings);
+        store.data_mut().guard.files = None;
         let configured = configured.map_err(|trap| refuse(store.data_mut().guard.explain(&trap)))?;
         let Accepted { grants, warnings } = options.judge(configured)?;
         store.data_mut().guard.grants = grants;
@@ -138,6 +143,7 @@ fn instantiate<I: Send>(
         limits,
         grants: Vec::new(),
         ticks_left: 0,
+        files: None,
         memory_bytes: 0,
         log_second: Instant::now(),
         log_lines: 0,
@@ -216,6 +222,13 @@ impl ResourceLimiter for Guard {
 }
 
 impl host::Host for Guard {
+    fn setting_file(&mut self, key: String) -> wasmtime::Result<Result<String, String>> {
+        let Some((config, keys)) = &self.files else {
+            return Ok(Err("a plugin can read a file only while it is configured, and with the grant `files`".into()));
+        };
+        Ok(keys.get(&key).map_or_else(|| Err("the plugin has no such setting".into()), |key| config.file_text(key)))
+    }
+
     fn log(&mut self, level: host::Level, message: String) -> wasmtime::Result<()> {
         if self.log_second.elapsed() >= Duration::from_secs(1) {
             (self.log_second, self.log_lines) = (Instant::now(), 0);

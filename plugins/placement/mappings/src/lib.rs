@@ -11,6 +11,8 @@ mod target;
 mod tests;
 mod variables;
 
+use std::collections::BTreeMap;
+
 use heddle_plugin_sdk::placement::{Decision, Placement, QueueTree};
 use heddle_plugin_sdk::{Invalid, Plugin, Settings, Submission};
 
@@ -41,12 +43,21 @@ impl Plugin for Mappings {
             "json" => json_rules(settings, &format_key)?,
             other => return Err(Invalid::new(format_key, format!("{other:?} is neither legacy nor json"))),
         };
-        let managed = |(key, value): (&str, &str)| {
-            let path = key.strip_prefix(PREFIX)?.strip_suffix(".auto-create-child-queue.enabled")?;
-            value.trim().eq_ignore_ascii_case("true").then(|| path.to_owned())
-        };
-        Ok(Mappings { rules, overrides, managed_parents: settings.entries().filter_map(managed).collect() })
+        Ok(Mappings { rules, overrides, managed_parents: managed_parents(settings) })
     }
+}
+
+/// As for the scheduler, a key in `heddle.toml`'s `[queues]` table replaces Hadoop's.
+fn managed_parents(settings: &Settings) -> Vec<String> {
+    let mut flags = BTreeMap::new();
+    for prefix in [PREFIX, "queues."] {
+        flags.extend(settings.entries().filter_map(|(key, value)| {
+            let path = key.strip_prefix(prefix)?.strip_suffix(".auto-create-child-queue.enabled")?;
+            let path = format!("root.{}", path.strip_prefix("root.").unwrap_or(path));
+            Some((path, value.trim().eq_ignore_ascii_case("true")))
+        }));
+    }
+    flags.into_iter().filter_map(|(path, enabled)| enabled.then_some(path)).collect()
 }
 
 /// The plugin's own setting if there is one, or else Hadoop's key.
@@ -56,9 +67,7 @@ fn key(settings: &Settings, name: &str) -> String {
 
 fn colon_rules(settings: &Settings) -> Result<Vec<Rule>, Invalid> {
     let mut rules = colon::user_and_group_rules(settings, &key(settings, "queue-mappings"))?;
-    for key in [&key(settings, "queue-mappings.app-name"), APP_NAME_KEY] {
-        rules.extend(colon::application_rules(settings, key)?);
-    }
+    rules.extend(colon::application_rules(settings, APP_NAME_KEY)?);
     Ok(rules)
 }
 
@@ -67,11 +76,10 @@ fn json_rules(settings: &mut Settings, format_key: &str) -> Result<Vec<Rule>, In
     if let Some(text) = settings.text(&inline) {
         return json::rules(text, &inline);
     }
-    // Running without the site's rules would put applications in the wrong queues, which is worse than a refusal.
-    if settings.text(&file).is_some() {
-        return Err(Invalid::new(file, format!("a plugin cannot read files; put the file's text in {inline}")));
+    if let Some(text) = settings.file(&file)? {
+        return json::rules(&text, &file);
     }
-    settings.warn(format_key, format!("the format is json, but {inline} is not set, so there are no rules"));
+    settings.warn(format_key, format!("there are no rules, since neither {inline} nor {file} is set"));
     Ok(Vec::new())
 }
 

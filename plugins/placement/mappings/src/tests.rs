@@ -12,7 +12,8 @@ fn tree() -> Vec<Queue> {
 
 /// Gives the refusal as `key: message`.
 fn load(pairs: &[(&str, &str)]) -> Result<Mappings, String> {
-    let mut settings = Settings::new(pairs.iter().map(|(name, value)| (format!("{PREFIX}{name}"), *value)));
+    let key = |name: &str| if name.starts_with("yarn.") { name.into() } else { format!("{PREFIX}{name}") };
+    let mut settings = Settings::new(pairs.iter().map(|(name, value)| (key(name), *value)));
     let mappings = Mappings::configure(&mut settings).map_err(|invalid| invalid.to_string())?;
     mappings.check(&tree(), &mut settings).map_err(|invalid| invalid.to_string())?;
     let error = settings.notes().iter().find(|note| note.severity == heddle_plugin_sdk::Severity::Error);
@@ -57,7 +58,7 @@ fn a_named_queue_is_kept_unless_mappings_override() {
 
 #[test]
 fn application_names_are_mapped_after_users() {
-    let by_name = ("queue-mappings.app-name", "other:ml, %application:b.%application");
+    let by_name = (APP_NAME_KEY, "other:ml, %application:b.%application");
     assert_eq!(place(&load(&[by_name]).unwrap(), ""), "root.b.etl");
     assert_eq!(place(&load(&[by_name, ("queue-mappings", "u:%user:ml")]).unwrap(), ""), "root.ml");
 }
@@ -101,7 +102,6 @@ fn a_rule_that_can_never_work_is_refused_by_name() {
             "mapping-rule-json: mapping rule 1: it needs a string named \"customPlacement\"",
         ),
         (json(&[r#""policy":"#]), "this is not JSON"),
-        (load(&[("mapping-rule-format", "json"), ("mapping-rule-json-file", "/r.json")]), "cannot read files"),
     ] {
         let refusal = loaded.err().expect(words);
         assert!(refusal.contains(words), "{refusal}");
