@@ -25,6 +25,7 @@ pub struct Policies {
     pub(crate) placement: Placement,
     pub(crate) next_turn: Option<Time>,
     pub(crate) recover_at: Time,
+    refused_proposals: u64,
     /// The changes that a rebuild has yet to see.
     pub(crate) backlog: Option<Vec<Change>>,
 }
@@ -44,6 +45,7 @@ impl Policies {
             placement: Placement::default(),
             next_turn: None,
             recover_at: 0,
+            refused_proposals: 0,
             backlog: None,
         };
         let rebuild = policies.refresh(cluster, config);
@@ -79,6 +81,7 @@ impl Policies {
         cluster.end_turn();
         match turn {
             Ok(turn) => {
+                self.refused_proposals += u64::from(turn.refusals);
                 // One that keeps asking for turns and does nothing with them must not take the whole core.
                 let earliest = now + u64::from(!turn.did_something);
                 self.next_turn = if has_stale_keys { Some(now) } else { turn.next.map(|next| next.max(earliest)) };
@@ -90,6 +93,11 @@ impl Policies {
             }
             Err(cause) => self.fail(now, &cause),
         }
+    }
+
+    /// How many of the schedulers' proposals the ledger has refused since the start.
+    pub fn refused_proposals(&self) -> u64 {
+        self.refused_proposals
     }
 
     /// Empty while the scheduler is down.

@@ -144,7 +144,11 @@ impl Player {
             let started = started.map(|sim| self.sim = Some(sim));
             return Ok(self.outcome(started.map(|()| String::new())));
         }
-        ensure!(self.sim.is_some(), "the manager has not started");
+        if self.sim.is_none() {
+            ensure!(!self.refusal.is_empty(), "the manager has not started");
+            // As in the recordings, nothing answers once the manager has refused to start.
+            return Ok(String::new());
+        }
         let options = rest.split_whitespace().filter_map(|word| word.split_once('=')).collect();
         let words = Words { name: rest.split_whitespace().next().unwrap_or_default(), options };
         let result = match verb {
@@ -155,6 +159,11 @@ impl Player {
         self.sim().settle();
         let (problems, invalid) = (self.sim().cluster.audit(), self.sim().cluster.invalid_transitions());
         ensure!(problems.is_empty() && invalid == 0, "the audit found {problems:?} and {invalid} invalid transitions");
+        // A rebuilt scheduler would go on to give the right results, and hide the fault.
+        if self.sim().recoveries > 0 {
+            let plugins = self.sim().policies.inventory().describe();
+            bail!("the scheduler failed: {}", join(plugins.iter().map(|plugin| &plugin.problem), ""));
+        }
         Ok(result)
     }
 
@@ -172,7 +181,7 @@ impl Player {
     }
 
     /// Writes the files and reads them back, as a manager would.
-    fn config(&self) -> Result<Result<Config, heddle_config::Error>> {
+    pub fn config(&self) -> Result<Result<Config, heddle_config::Error>> {
         let Files { site, capacity, copied, groups, excluded } = &self.files;
         let mut site = site.clone();
         site.insert("yarn.resourcemanager.nodes.exclude-path".into(), "exclude".into());

@@ -29,6 +29,8 @@ pub struct Sim {
     pub masters: BTreeMap<AppId, Master>,
     /// From the last start or refresh.
     pub warnings: Vec<heddle_config::Error>,
+    /// How often the scheduler has failed and been rebuilt.
+    pub recoveries: u32,
     groups: Groups,
 }
 
@@ -56,7 +58,7 @@ impl Sim {
         cluster.start_with_host_lists(heddle_site::host_lists(&config)?);
         let groups = Groups::read(&config)?;
         let (policies, warnings) = Policies::start(runtime, config, &mut cluster)?;
-        Ok(Sim { cluster, policies, nodes: BTreeMap::new(), masters: BTreeMap::new(), warnings, groups })
+        Ok(Sim { cluster, policies, nodes: BTreeMap::new(), masters: BTreeMap::new(), warnings, recoveries: 0, groups })
     }
 
     /// Rebuilds the plugins from a snapshot, as a refresh of the queues does.
@@ -140,10 +142,15 @@ impl Sim {
     }
 
     /// Gives the scheduler turns until it wants no more at this instant, and rebuilds it if it is down.
+    ///
+    /// # Panics
+    /// If it never stops wanting them.
     pub fn schedule(&mut self) {
         let now = self.cluster.now();
-        for _ in 0..MAX_TURNS {
+        for turn in 0.. {
+            assert!(turn < MAX_TURNS, "the scheduler is spinning");
             if self.policies.recovery_due().is_some_and(|due| due <= now) {
+                self.recoveries += 1;
                 let rebuild = self.policies.recover(&self.cluster);
                 // A refusal leaves it down, with a later time for the next try.
                 let _ = self.policies.rebuild_now(&mut self.cluster, rebuild);

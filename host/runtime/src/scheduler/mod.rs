@@ -41,6 +41,7 @@ pub(crate) struct Turn {
     /// When the scheduler wants the next.
     pub next: Option<Time>,
     pub did_something: bool,
+    pub refusals: u32,
     pub queues_changed: bool,
 }
 
@@ -92,7 +93,7 @@ impl Scheduler {
         if refusals > 0 {
             tracing::debug!("{refusals} proposals of {} were refused", self.module());
         }
-        Ok(Turn { next: next?, did_something: proposals > refusals, queues_changed })
+        Ok(Turn { next: next?, did_something: proposals > refusals, refusals, queues_changed })
     }
 
     /// The inner error is the scheduler's refusal.

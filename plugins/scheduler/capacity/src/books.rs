@@ -250,7 +250,7 @@ impl Capacity {
         for partition in self.pools.ids() {
             let used = self.users[id].parts[partition].used;
             self.tree[leaf].parts[partition].used_by_asking += used.map(|amount| amount * i64::from(sign));
-            self.relist_later(leaf, partition);
+            self.unstall(leaf, partition);
         }
     }
 

@@ -60,7 +60,7 @@ impl Capacity {
     /// Puts an ask into its application's lines, or takes it out.
     pub(crate) fn list_ask(&mut self, ask: AskId) {
         let demand = &self.asks[ask];
-        let mut line_changed = false;
+        let mut changed = Vec::new();
         for lane in self.lanes.iter_mut().filter(|lane| lane.is_for(demand)) {
             let served_here = match lane.borrows {
                 true => self.pools[lane.partition].lends,
@@ -71,10 +71,13 @@ impl Capacity {
             }
             let (ready, entry) = (demand.open && served_here && !lane.is_parked(ask), ((demand.turn, 0), ask.0));
             let members = &mut lane.apps[demand.app].members;
-            line_changed |= if ready { members.insert(entry) } else { members.remove(&entry) };
+            let moved = if ready { members.insert(entry) } else { members.remove(&entry) };
+            changed.extend(moved.then_some(lane.partition));
         }
-        if line_changed {
-            self.relist_app_later(demand.app);
+        let app = demand.app;
+        for partition in changed {
+            self.relist_app_later(app);
+            self.unstall(self.apps[app].leaf, partition);
         }
     }
 
@@ -112,7 +115,7 @@ impl Capacity {
     }
 
     /// Lets the queues above a leaf try again, since they may have more room or another ask at their head.
-    fn unstall(&mut self, leaf: QueueId, partition: PartitionId) {
+    pub(crate) fn unstall(&mut self, leaf: QueueId, partition: PartitionId) {
         self.tree.for_lineage(leaf, |queue| queue.parts[partition].stalled = Kinds::NONE);
         self.relist_later(leaf, partition);
     }

@@ -29,7 +29,6 @@ const GLOBAL: &[&str] = &[
 /// Global properties that the `mappings` placement plugin reads.
 const PLACEMENT: &[&str] = &[
     "queue-mappings",
-    "queue-mappings.app-name",
     "queue-mappings-override.enable",
     "mapping-rule-format",
     "mapping-rule-json",
@@ -97,6 +96,7 @@ const IDLE_GLOBAL: &[(&str, &str)] = &[
     ("ordering-policy.priority-utilization.underutilized-preemption.*", "no queue is preempted below its guarantee"),
     ("queue.auto.refresh.monitoring-interval", "the file is watched for changes"),
     ("application.fail-fast", "the manager decides what happens to a recovered application"),
+    ("queue-mappings.app-name", "as in YARN, the key is yarn.scheduler.queue-placement-rules.app-name"),
     ("user-metrics.enable", "the scheduler keeps no metrics"),
     ("yarn.resourcemanager.monitor.capacity.queue-management.monitoring-interval", "shares follow at once"),
     ("yarn.resourcemanager.monitor.capacity.preemption.additional_res_balance_based_on_reserved_containers", BY_NODE),
@@ -180,6 +180,7 @@ pub fn warn_of_unread(source: &Source, is_queue: impl Fn(&str) -> bool) {
 
 /// The known name that `name` is most likely a slip for.
 fn respell(name: &str, is_queue: impl Fn(&str) -> bool) -> Option<String> {
+    const MAX_SLIPS: usize = 3;
     let (path, property) = cuts(name).filter(|(path, _)| path.is_empty() || is_queue(path)).last()?;
     let known = match path {
         "" => [GLOBAL, PLACEMENT, super::preemption::KEYS].concat(),
@@ -190,12 +191,14 @@ fn respell(name: &str, is_queue: impl Fn(&str) -> bool) -> Option<String> {
     // The second part of a property is where a label or a user goes.
     let variable = plain.split('.').nth(1).unwrap_or("*");
     let unabridged = |name: &str| name.replace("maximum", "max").replace('_', "-").to_ascii_lowercase();
+    let written = unabridged(plain);
     let (distance, better) = known
         .iter()
         .map(|pattern| pattern.replace('*', variable))
-        .map(|candidate| (strsim::osa_distance(&unabridged(plain), &unabridged(&candidate)), candidate))
+        .filter(|candidate| candidate.len().abs_diff(plain.len()) <= "imum".len() + MAX_SLIPS)
+        .map(|candidate| (strsim::osa_distance(&written, &unabridged(&candidate)), candidate))
         .min()?;
-    let close = better != plain && distance <= (plain.len() / 4).min(3);
+    let close = better != plain && distance <= (plain.len() / 4).min(MAX_SLIPS);
     close.then(|| format!("{}{better}", &name[..name.len() - plain.len()]))
 }
 

@@ -1,4 +1,4 @@
-//! Preemption between queues: a leaf below its guarantee takes from leaves that are above their ideal.
+//! Preemption between queues: a leaf below its ideal takes from leaves that are above theirs.
 //!
 //! A leaf never gains more than its own ideal this way, so what it gains cannot be taken back, and the moves end.
 
@@ -15,7 +15,7 @@ use crate::limits::{Among, Setting};
 use crate::shares::Exact;
 use crate::slab::Each;
 use crate::sorting::sort_by_number;
-use crate::tree::{Queue, QueueId};
+use crate::tree::{Queue, QueueId, ROOT};
 
 /// Allows for the error in an ideal, which is far below one unit of any resource.
 const SLACK: f64 = 1e-3;
@@ -25,6 +25,8 @@ struct Creditor {
     leaf: QueueId,
     /// The most that it may come to use.
     target: Exact,
+    /// Beyond this, it gains only by the balancing of queues that have their guarantees.
+    unbalanced: Exact,
     /// Its asks, the most urgent last, with the number of containers that are not planned yet.
     asks: Vec<(AskId, u32)>,
     search: Option<Search>,
@@ -34,20 +36,22 @@ impl Planner<'_> {
     /// `leaves` are those that have asks.
     pub(super) fn between_queues(&mut self, leaves: &[QueueId]) {
         let balances = self.config.balance_wait_ms.is_some();
-        let below = |leaf: QueueId| {
-            self.has_less_than(leaf, &self.scheduler.tree[leaf].parts[self.partition].due.exact_guaranteed)
+        let may_be_owed = |leaf: &Queue| {
+            leaf.parent != Some(ROOT) || self.has_less_than(leaf.id, &leaf.parts[self.partition].due.exact_guaranteed)
         };
-        if !balances && !leaves.iter().copied().any(below) {
+        if !balances && !leaves.iter().any(|&leaf| may_be_owed(&self.scheduler.tree[leaf])) {
             return;
         }
         let mut wanted = Each::default();
         leaves.iter().for_each(|&leaf| wanted[leaf] = self.wanted_by(leaf));
-        let ideals = ideals(self.scheduler, self.partition, &wanted);
-        let mut creditors: Vec<_> = leaves.iter().filter_map(|&leaf| self.creditor(leaf, ideals[leaf])).collect();
+        let unbalanced = ideals(self.scheduler, self.partition, &wanted, false);
+        let ideals = if balances { &ideals(self.scheduler, self.partition, &wanted, true) } else { &unbalanced };
+        let mut creditors: Vec<_> =
+            leaves.iter().filter_map(|&leaf| self.creditor(leaf, ideals[leaf], unbalanced[leaf])).collect();
         if creditors.is_empty() {
             return;
         }
-        let candidates = self.candidates(&ideals);
+        let candidates = self.candidates(ideals);
         if candidates.is_empty() {
             return;
         }
@@ -72,7 +76,8 @@ impl Planner<'_> {
             let mut search = creditor.search.take().unwrap_or_else(|| Search::new(ask, 0, f64::INFINITY));
 
             if let Some(wait_ms) = self.wait_for(creditor, ask) {
-                search.wait_ms = wait_ms;
+                let guaranteed = &self.scheduler.tree[creditor.leaf].parts[self.partition].due.exact_guaranteed;
+                (search.wait_ms, search.takes_holds) = (wait_ms, self.stays_within(creditor.leaf, ask, guaranteed));
                 if self.make_room(&mut search, &candidates, &yields) && count > 1 {
                     creditor.asks.push((ask, count - 1));
                     creditor.search = Some(search);
@@ -85,6 +90,12 @@ impl Planner<'_> {
     fn has_less_than(&self, leaf: QueueId, amount: &Exact) -> bool {
         let used = self.queue_uses(leaf);
         (0..self.scheduler.config.calculator.kinds).any(|kind| used[kind] as f64 + 1.0 <= amount[kind] + SLACK)
+    }
+
+    fn stays_within(&self, leaf: QueueId, ask: AskId, most: &Exact) -> bool {
+        let demand = &self.scheduler.asks[ask];
+        let after = self.queue_uses(leaf) + demand.size;
+        demand.needs.iter().all(|kind| after[kind] as f64 <= most[kind] + SLACK)
     }
 
     /// What a leaf's active applications ask for, as far as each user could ever be given it.
@@ -105,17 +116,14 @@ impl Planner<'_> {
         by_user.into_iter().map(allowed).sum()
     }
 
-    fn creditor(&mut self, leaf: QueueId, ideal: Exact) -> Option<Creditor> {
-        let guaranteed = self.scheduler.tree[leaf].parts[self.partition].due.exact_guaranteed;
-        let balances = self.config.balance_wait_ms.is_some();
-        let target = if balances { ideal } else { std::array::from_fn(|kind| ideal[kind].min(guaranteed[kind])) };
+    fn creditor(&mut self, leaf: QueueId, target: Exact, unbalanced: Exact) -> Option<Creditor> {
         if !self.has_less_than(leaf, &target) {
             return None;
         }
         let asks = self.apps_in_order(leaf).into_iter().flat_map(|app| self.asks_of(app));
         let mut asks: Vec<_> = asks.map(|ask| (ask, self.view[ask].count)).collect();
         asks.reverse();
-        Some(Creditor { leaf, target, asks, search: None })
+        Some(Creditor { leaf, target, unbalanced, asks, search: None })
     }
 
     /// As a share of the partition.
@@ -128,8 +136,7 @@ impl Planner<'_> {
     fn wait_for(&self, creditor: &Creditor, ask: AskId) -> Option<u64> {
         let (scheduler, demand) = (&*self.scheduler, &self.scheduler.asks[ask]);
         let (queue, user) = (&scheduler.tree[creditor.leaf], scheduler.apps[demand.app].user);
-        let after = self.queue_uses(creditor.leaf) + demand.size;
-        let within = |most: &Exact| demand.needs.iter().all(|kind| after[kind] as f64 <= most[kind] + SLACK);
+        let within = |most| self.stays_within(creditor.leaf, ask, most);
 
         // The user limit as it will be when the leaf has reached its target.
         let calculator = &scheduler.config.calculator;
@@ -139,7 +146,7 @@ impl Planner<'_> {
         let limit = calculator.share(&limit, &scheduler.pools[self.partition].total, demand.needs);
         if !within(&creditor.target) || scheduler.user_share(user, &self.user_uses(user), demand.into()) > limit {
             None
-        } else if within(&queue.parts[self.partition].due.exact_guaranteed) {
+        } else if within(&creditor.unbalanced) {
             Some(self.config.wait_ms)
         } else {
             self.config.balance_wait_ms

@@ -23,7 +23,15 @@ struct Claimant {
 }
 
 /// `wanted` is what each leaf asks for and may have, on top of what it uses.
-pub fn ideals(scheduler: &Capacity, partition: PartitionId, wanted: &Each<QueueId, Resources>) -> Each<QueueId, Exact> {
+///
+/// Unless `balanced`, a leaf that has its guarantee competes with its siblings for no more than it uses, as in YARN's
+/// `TempQueuePerPartition`. A parent always competes, and what it wins beyond that goes to its leaves.
+pub fn ideals(
+    scheduler: &Capacity,
+    partition: PartitionId,
+    wanted: &Each<QueueId, Resources>,
+    balanced: bool,
+) -> Each<QueueId, Exact> {
     let (tree, downwards) = (&scheduler.tree, scheduler.tree.downwards());
     let mut ideals = Each::<QueueId, Exact>::default();
     for kind in 0..scheduler.config.calculator.kinds {
@@ -46,15 +54,25 @@ pub fn ideals(scheduler: &Capacity, partition: PartitionId, wanted: &Each<QueueI
         ideals[ROOT][kind] = scheduler.pools[partition].total[kind] as f64;
         for parent in downwards.iter().map(|&id| &tree[id]).filter(|queue| !queue.children.is_empty()) {
             let by_priority = parent.config.order.name == "priority-utilization";
-            let claimant = |&child: &QueueId| Claimant {
-                queue: child,
-                guaranteed: tree[child].parts[partition].due.exact_guaranteed[kind],
-                priority: if by_priority { tree[child].config.priority } else { 0 },
-                most: most[child],
-                has: kept[child],
+            let claimant = |&child: &QueueId| {
+                let (config, part) = (&tree[child].config, &tree[child].parts[partition]);
+                let guaranteed = part.due.exact_guaranteed[kind];
+                let content = guaranteed.max((part.used[kind] - part.held[kind]) as f64);
+                Claimant {
+                    queue: child,
+                    guaranteed,
+                    priority: if by_priority { config.priority } else { 0 },
+                    most: if config.leaf && !balanced { most[child].min(content) } else { most[child] },
+                    has: kept[child],
+                }
             };
             let mut claimants: Vec<_> = parent.children.iter().map(claimant).collect();
             divide(ideals[parent.id][kind], &mut claimants);
+            // What is left over at root is idle, and no one need be preempted for it.
+            if !balanced && parent.id != ROOT {
+                claimants.iter_mut().for_each(|claimant| claimant.most = most[claimant.queue]);
+                divide(ideals[parent.id][kind], &mut claimants);
+            }
             claimants.iter().for_each(|claimant| ideals[claimant.queue][kind] = claimant.has);
         }
     }

@@ -51,6 +51,8 @@ pub struct Search {
     pub wait_ms: u64,
     /// The most that the user may use before the container is granted, as in [`Capacity::user_share`].
     pub user_limit: f64,
+    /// Whether it may take a node's hold where it needs no victim.
+    pub takes_holds: bool,
     next: usize,
     seen: BTreeMap<NodeId, Vec<ContainerId>>,
 }
@@ -60,7 +62,7 @@ pub type Yields<'y> = &'y dyn Fn(&Planner, &Container, Kinds) -> bool;
 
 impl Search {
     pub fn new(ask: AskId, wait_ms: u64, user_limit: f64) -> Self {
-        Search { ask, wait_ms, user_limit, next: 0, seen: BTreeMap::new() }
+        Search { ask, wait_ms, user_limit, takes_holds: false, next: 0, seen: BTreeMap::new() }
     }
 }
 
@@ -233,7 +235,7 @@ impl<'a> Planner<'a> {
         let size = &self.view[search.ask].size;
         while let Some(&(node, container)) = candidates.get(search.next).filter(|_| self.step()) {
             search.next += 1;
-            if !self.view.allows(search.ask, node) {
+            if !self.view.allows(search.ask, node) || (container.is_none() && !search.takes_holds) {
                 continue;
             }
             let mut seen = search.seen.remove(&node).unwrap_or_default();

@@ -68,9 +68,9 @@ impl Planner<'_> {
         }
         let share = |user, used| scheduler.user_share(user, &used, demand.into());
         let taker_stays_within = share(taker.user, self.user_uses(taker.user) + demand.size) <= user_limit;
-        let giver_keeps_limit =
-            share(giver.user, self.user_uses(giver.user) - container.size) >= user_limit * (1.0 - 1e-9);
+        // YARN's `IntraQueueCandidatesSelector` also spares a container whose loss would leave its user at the limit.
+        let giver_stays_above = share(giver.user, self.user_uses(giver.user) - container.size) > user_limit;
         taker_stays_within
-            && if config.priority_first && precedence.is_ne() { precedence.is_gt() } else { giver_keeps_limit }
+            && if config.priority_first && precedence.is_ne() { precedence.is_gt() } else { giver_stays_above }
     }
 }
