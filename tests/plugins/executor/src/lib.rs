@@ -1,0 +1,29 @@
+//! An executor that leaves its mark in the variable `EXECUTOR`.
+
+#[path = "../../fault.rs"]
+mod fault;
+
+use fault::Fault;
+use heddle_plugin_sdk::executor::{Command, Container, Executor, Plan, Variable};
+use heddle_plugin_sdk::{Invalid, Plugin, Settings};
+
+pub struct Marks(Fault);
+
+impl Plugin for Marks {
+    const SUMMARY: &str = "Runs a plain process with EXECUTOR set";
+
+    fn configure(settings: &mut Settings) -> Result<Self, Invalid> {
+        Ok(Marks(Fault::read(settings)))
+    }
+}
+
+impl Executor for Marks {
+    fn plan(&self, mut container: Container) -> Result<Plan, String> {
+        self.0.strike();
+        let Command::Argv(argv) = container.command else { return Err("it runs no shell lines".into()) };
+        container.env.push(Variable { name: "EXECUTOR".into(), value: "scripted".into() });
+        Ok(Plan::new(argv, container.env))
+    }
+}
+
+heddle_plugin_sdk::export!(executor Marks);
