@@ -1,1 +1,7 @@
-//! How a real agent runs, watches and ends containers.
+//! One real agent, with the test as its manager and its AMs.
+
+mod logs;
+mod orders;
+mod processes;
+mod stand;
+mod tokens;

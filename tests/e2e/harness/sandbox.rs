@@ -96,6 +96,15 @@ impl Sandbox {
     pub fn processes(&self) -> Vec<Pid> {
         self.0.processes()
     }
+
+    /// Asserts that no process still runs here, and that `TMPDIR` is empty.
+    #[track_caller]
+    pub fn assert_nothing_left(&self) {
+        let command = |pid: &Pid| fs::read_to_string(format!("/proc/{}/cmdline", pid.as_raw_nonzero())).ok();
+        assert_eq!(self.processes().iter().filter_map(command).collect::<Vec<_>>(), [""; 0], "processes are left");
+        let files: Vec<_> = fs::read_dir(self.path("tmp")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert!(files.is_empty(), "{files:?} are left");
+    }
 }
 
 impl Folder {

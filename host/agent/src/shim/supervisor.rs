@@ -1,6 +1,6 @@
 //! Owns the shim's own process: it starts the job, obeys the agent, and ends when the last descendant has.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{env, fs, io, thread};
 
 use heddle_core::exit;
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{Instant, timeout_at};
@@ -38,6 +39,7 @@ pub fn run() -> io::Result<()> {
     // A session of its own keeps the container from the agent's terminal, and its Ctrl-C.
     process::setsid()?;
     process::set_child_subreaper(Some(process::getpid()))?;
+    hide_inherited_descriptors()?;
     // Otherwise the name is `exe`.
     _ = fs::write("/proc/self/comm", NAME);
 
@@ -47,6 +49,18 @@ pub fn run() -> io::Result<()> {
         let (Ok(ending) | Err(ending)) = supervise(job, &mut channel).await;
         channel.send(&ending).await
     })
+}
+
+/// Keeps from the job whatever the agent's own parent left open, such as a lock or a terminal.
+#[allow(unsafe_code)]
+fn hide_inherited_descriptors() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        if let Some(number @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse::<RawFd>().ok()) {
+            // SAFETY: the kernel has just listed it as open, and there is no other thread yet to close it.
+            fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC)?;
+        }
+    }
+    Ok(())
 }
 
 async fn supervise(job: Job, channel: &mut Channel) -> Result<Ending, Ending> {
