@@ -1,0 +1,137 @@
+//! Throws repeated, late, lost and reordered messages, reconnects, resizes and expiries at the core, by seed.
+//!
+//! `HEDDLE_SEEDS=N` runs the first N seeds in place of the usual few, and `HEDDLE_SEED=N` runs that one alone.
+
+mod ending;
+mod moves;
+mod network;
+mod witness;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+
+use crate::support::*;
+use network::{Machine, Master, Packet};
+use witness::Witness;
+
+const USUAL_SEEDS: u64 = 40;
+const STEPS: u32 = 1500;
+
+/// Two share a host.
+const NODES: [&str; 4] = ["a:1", "a:2", "b:1", "c:1"];
+
+struct Chaos {
+    rng: Rng,
+    cluster: Cluster,
+    policy: Script,
+    view: View,
+    machines: BTreeMap<NodeId, Machine>,
+    masters: BTreeMap<AttemptId, Master>,
+    /// On their way, in no order.
+    packets: Vec<Packet>,
+    /// Copies that turn up much later.
+    delayed: Vec<Packet>,
+    /// Calls that the manager has taken and not answered, by the number that their AM gave them.
+    waiting: Vec<(AttemptId, u64)>,
+    last_number: u64,
+    /// Whether what an agent sent before it last registered may still arrive. One stream would not allow that.
+    stale_sessions: bool,
+    witness: Witness,
+}
+
+impl Chaos {
+    fn new(seed: u64) -> Chaos {
+        let mut rng = Rng::with_seed(seed);
+        let mut settings = Settings {
+            node_expiry_ms: rng.u64(2_000..20_000),
+            master_expiry_ms: rng.u64(4_000..30_000),
+            container_expiry_ms: rng.u64(1_000..10_000),
+            untracked_timeout_ms: rng.u64(..2_000),
+            untracked_without_include: rng.bool(),
+            label_source: LabelSource::Admins,
+            max_attempts: 4,
+            master_avoid_fraction: rng.f64(),
+            max_finished_apps: rng.usize(..4),
+            max_priority: 3,
+            ..Settings::default()
+        };
+        with_gpus(&mut settings);
+        let mut cluster = Cluster::new(settings, START);
+        cluster.set_queues(queues(|_| {}));
+        Chaos {
+            view: View::of(&cluster),
+            cluster,
+            policy: Script::default(),
+            machines: NODES.into_iter().map(|name| (node(name), Machine::new(moves::node_size(&mut rng)))).collect(),
+            masters: BTreeMap::new(),
+            packets: Vec::new(),
+            delayed: Vec::new(),
+            waiting: Vec::new(),
+            last_number: 0,
+            stale_sessions: rng.bool(),
+            witness: Witness::default(),
+            rng,
+        }
+    }
+
+    /// Makes one move, and checks all that must hold after any.
+    fn step(&mut self, act: impl FnOnce(&mut Chaos)) {
+        let mut quiet: Vec<_> = self.waiting.iter().map(|&(attempt, _)| attempt).collect();
+        quiet.retain(|&attempt| !self.cluster.has_news(attempt));
+        act(self);
+        let woken = self.cluster.take_effects().masters;
+        for attempt in quiet.into_iter().filter(|&attempt| self.cluster.has_news(attempt)) {
+            let is_calling = self.witness.caller == Some(attempt);
+            assert!(is_calling || woken.contains(&attempt.app), "the call of {attempt} would sleep through news");
+        }
+        self.witness.caller = None;
+        self.view.check(&mut self.cluster);
+        self.witness.note_states(&self.cluster);
+    }
+}
+
+/// Says how to replay a seed if it is dropped by a panic.
+struct Replay {
+    seed: u64,
+    step: u32,
+}
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let Replay { seed, step } = self;
+            eprintln!(
+                "failed after {step} steps; replay with\n  HEDDLE_SEED={seed} cargo test --workspace --test core chaos"
+            );
+        }
+    }
+}
+
+/// Gives the names of the things that happened.
+fn play(seed: u64) -> BTreeSet<String> {
+    let (mut replay, mut chaos) = (Replay { seed, step: 0 }, Chaos::new(seed));
+    while replay.step < STEPS {
+        chaos.step(Chaos::any_move);
+        replay.step += 1;
+    }
+    chaos.calm_down();
+    chaos.end_everything();
+    chaos.witness.happenings
+}
+
+#[test]
+fn the_books_hold_whatever_the_network_does() {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    if let Some(seed) = number("HEDDLE_SEED") {
+        return drop(play(seed));
+    }
+    let happenings: BTreeSet<_> = (0..number("HEDDLE_SEEDS").unwrap_or(0).max(USUAL_SEEDS)).flat_map(play).collect();
+
+    // A mix of moves under which nothing much happens would pass every check.
+    let expected = "node UNHEALTHY, node DECOMMISSIONING, node DECOMMISSIONED, node LOST, node REBOOTED, \
+        node SHUTDOWN, application FINISHING, application FINISHED, application FAILED, application KILLED, exit 0, \
+        exit 1, exit -100, exit -102, unused, unreported, kept, inherited exit, resized, repeated call, stale call";
+    let missing: Vec<_> = expected.split(", ").filter(|name| !happenings.contains(*name)).collect();
+    assert_eq!(missing, [""; 0], "these never happened");
+}
