@@ -16,7 +16,8 @@ use network::{Machine, Master, Packet};
 use witness::Witness;
 
 const USUAL_SEEDS: u64 = 40;
-const STEPS: u32 = 1500;
+const STEPS_BETWEEN_CALMS: u32 = 300;
+const STEPS: u32 = 5 * STEPS_BETWEEN_CALMS;
 
 /// Two share a host.
 const NODES: [&str; 4] = ["a:1", "a:2", "b:1", "c:1"];
@@ -114,8 +115,10 @@ fn play(seed: u64) -> BTreeSet<String> {
     while replay.step < STEPS {
         chaos.step(Chaos::any_move);
         replay.step += 1;
+        if replay.step % STEPS_BETWEEN_CALMS == 0 {
+            chaos.calm_down();
+        }
     }
-    chaos.calm_down();
     chaos.end_everything();
     chaos.witness.happenings
 }
@@ -131,7 +134,8 @@ fn the_books_hold_whatever_the_network_does() {
     // A mix of moves under which nothing much happens would pass every check.
     let expected = "node UNHEALTHY, node DECOMMISSIONING, node DECOMMISSIONED, node LOST, node REBOOTED, \
         node SHUTDOWN, application FINISHING, application FINISHED, application FAILED, application KILLED, exit 0, \
-        exit 1, exit -100, exit -102, unused, unreported, kept, inherited exit, resized, repeated call, stale call";
+        exit 1, exit -100, exit -102, unused, unreported, kept, inherited exit, resized, repeated heartbeat, \
+        repeated call, stale call";
     let missing: Vec<_> = expected.split(", ").filter(|name| !happenings.contains(*name)).collect();
     assert_eq!(missing, [""; 0], "these never happened");
 }

@@ -198,7 +198,14 @@ impl Chaos {
     }
 
     fn upset_agent(&mut self) {
-        let id = self.any_node();
+        // Preferably one that has orders on their way.
+        let ordered = self.packets.iter().find_map(|packet| match packet {
+            Packet::Verdict(id, _, Verdict::Normal(orders)) => {
+                (orders.launch.len() + orders.kill.len() + orders.resize.len() > 0).then(|| id.clone())
+            }
+            _ => None,
+        });
+        let id = ordered.unwrap_or_else(|| self.any_node());
         let machine = self.machines.get_mut(&id).unwrap();
         match self.rng.u32(..7) {
             0 => machine.agent.facts.report.unhealthy = Some("bad disk".into()),

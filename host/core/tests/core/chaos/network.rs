@@ -85,9 +85,8 @@ impl Chaos {
     pub fn deliver(&mut self, packet: Packet) {
         match packet {
             Packet::Report(id, number, message) => {
-                self.witness.report_taken(&message);
-                let verdict = message.deliver(&mut self.cluster, &id);
-                self.witness.verdict_made(&self.cluster, &verdict);
+                let verdict = message.clone().deliver(&mut self.cluster, &id);
+                self.witness.report_answered(&self.cluster, &id, &message, &verdict);
                 self.packets.push(Packet::Verdict(id, number, verdict));
             }
             Packet::Departure(id) => self.cluster.unregister_node(&id),

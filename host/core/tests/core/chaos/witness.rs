@@ -16,6 +16,7 @@ pub struct Witness {
     /// As the manager knows them.
     sent_grants: BTreeSet<ContainerId>,
     last_answers: BTreeMap<AttemptId, Arc<Answer>>,
+    last_orders: BTreeMap<NodeId, Box<Orders>>,
     acknowledged: BTreeSet<ContainerId>,
     reported: BTreeSet<(ContainerId, i32)>,
 
@@ -30,13 +31,18 @@ impl Witness {
         self.happenings.extend(cluster.app_counts().keys().map(|state| format!("application {state}")));
     }
 
-    pub fn report_taken(&mut self, message: &Message) {
+    pub fn report_answered(&mut self, cluster: &Cluster, node: &NodeId, message: &Message, verdict: &Verdict) {
         let exits = message.report().containers.iter().filter_map(|(id, exit)| Some((*id, exit.as_ref()?.status)));
         self.reported.extend(exits);
-    }
-
-    pub fn verdict_made(&mut self, cluster: &Cluster, verdict: &Verdict) {
         let Verdict::Normal(orders) = verdict else { return };
+        let last = self.last_orders.insert(node.clone(), orders.clone());
+        if let Message::Heartbeat(response_id, _) = message {
+            assert_eq!(orders.response_id, response_id + 1);
+            if let Some(last) = last.filter(|last| last.response_id == orders.response_id) {
+                assert_eq!(*orders, last, "a repeated heartbeat has another answer");
+                self.note("repeated heartbeat");
+            }
+        }
         for id in &orders.kill {
             assert!(cluster.container(*id).is_err(), "{id} is killed, and still on the books");
         }
