@@ -28,13 +28,14 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
     let avoid_key = rm("am-scheduling.node-blacklisting-disable-threshold");
     let avoid_fraction = config.number(&avoid_key, default.master_avoid_fraction, 0.0..=1.0)?;
     let queues_on_nodes = config.flag(&rm("opportunistic-container-allocation.enabled"), false)?;
-    let queuing_limit = read.at_least(0, "yarn.nm-container-queuing.max-queue-length", 15)?;
+    let queuing_limit = read.at_least(0, &rm("nm-container-queuing.max-queue-length"), 15)?;
     let label_source = label_source(config)?;
     let master_partition = config.text("yarn.node-labels.am.default-node-label-expression");
+    let (heartbeat_ms, node_expiry_ms) = node_intervals(config, &default)?;
     Ok(Settings {
         resources: resource_types(config)?,
-        heartbeat_ms: read.positive(&rm("nodemanagers.heartbeat-interval-ms"), default.heartbeat_ms)?,
-        node_expiry_ms: read.positive("yarn.nm.liveness-monitor.expiry-interval-ms", default.node_expiry_ms)?,
+        heartbeat_ms,
+        node_expiry_ms,
         min_agent_version: min_agent_version(config, &rm("nodemanager.minimum.version"))?,
         queuing_limit: if queues_on_nodes { queuing_limit } else { 0 },
         drain_timeout_s: read.at_least(
@@ -74,6 +75,19 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
         )?,
         max_preemptions_per_s: read.positive("heddle.preemption.max-per-second", default.max_preemptions_per_s)?,
     })
+}
+
+/// The time between heartbeats, and the silence after which a node is lost.
+fn node_intervals(config: &Config, default: &Settings) -> Result<(u32, u64), Error> {
+    let heartbeat_key = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
+    let expiry_key = "yarn.nm.liveness-monitor.expiry-interval-ms";
+    let heartbeat_ms = Reader(config).positive(heartbeat_key, default.heartbeat_ms)?;
+    let expiry_ms = Reader(config).positive(expiry_key, default.node_expiry_ms)?;
+    if expiry_ms < heartbeat_ms.into() {
+        let cause = format!("every node would be lost, as {expiry_ms} is below {heartbeat_key}, {heartbeat_ms}");
+        return Err(config.error(expiry_key, cause));
+    }
+    Ok((heartbeat_ms, expiry_ms))
 }
 
 /// Milliseconds, or a time with a unit, such as `15m`, which YARN takes for this key.
