@@ -1,15 +1,19 @@
-//! How a daemon listens and serves gRPC, and how it reads a call's metadata. Knows no particular service.
+//! How a daemon listens and serves gRPC or HTTP, and how it reads a call's metadata. Knows no particular service.
 
 mod connection;
+mod http;
 mod listen;
 mod metadata;
 mod serve;
+mod web_address;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use listen::{address, listen};
+pub use http::{Ends, serve_http};
+pub use listen::{address, bind, listen, listen_or_elsewhere};
 pub use metadata::{token, user};
 pub use serve::serve;
+pub use web_address::{WebAddress, WebKeys};
 
 /// The largest message in either direction. Each service applies it to itself.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

@@ -14,8 +14,12 @@ const BACKLOG: u32 = 4096;
 /// The `host:port` that `key` gives, or else `default`. As in Hadoop, a bare host takes the default's port. It may block
 /// on a name lookup.
 pub fn address(config: &Config, key: &str, default: &str) -> Result<SocketAddr, Error> {
+    resolve(config, key, config.text(key).unwrap_or(default), default)
+}
+
+/// As [`address`], for a `text` that was put together from `key` and others.
+pub(crate) fn resolve(config: &Config, key: &str, text: &str, default: &str) -> Result<SocketAddr, Error> {
     let allow_insecure = config.flag(ALLOW_INSECURE, false)?;
-    let text = config.text(key).unwrap_or(default);
     let refuse = |cause: String| config.error(key, cause);
 
     let (host, port) = split(text, default).ok_or_else(|| refuse(format!("expected host:port, not {text:?}")))?;
@@ -34,11 +38,29 @@ pub fn address(config: &Config, key: &str, default: &str) -> Result<SocketAddr, 
 /// Binds that [`address`].
 pub async fn listen(config: &Config, key: &str, default: &str) -> anyhow::Result<TcpListener> {
     let address = address(config, key, default)?;
-    let listener = bind(address).map_err(|cause| match cause.kind() {
+    Ok(bind(address).map_err(|cause| explain(config, key, address, cause))?)
+}
+
+pub(crate) fn explain(config: &Config, key: &str, address: SocketAddr, cause: io::Error) -> Error {
+    let cause = match cause.kind() {
         io::ErrorKind::AddrInUse => "the port is in use; stop what holds it, or choose another".into(),
         _ => cause.to_string(),
-    });
-    Ok(listener.map_err(|cause| config.error(key, format!("cannot listen on {address}: {cause}")))?)
+    };
+    config.error(key, format!("cannot listen on {address}: {cause}"))
+}
+
+/// For a port that is only a default: if `preferred` is in use, as by another daemon on this machine, binds any free
+/// port of the same address, and warns. The caller has applied the rule of [`address`].
+pub fn listen_or_elsewhere(preferred: SocketAddr, key: &str) -> io::Result<TcpListener> {
+    match bind(preferred) {
+        Err(cause) if cause.kind() == io::ErrorKind::AddrInUse => {
+            let listener = bind(SocketAddr::new(preferred.ip(), 0))?;
+            let taken = listener.local_addr()?;
+            tracing::warn!("{preferred} is in use, so {taken} serves instead; set {key} to choose");
+            Ok(listener)
+        }
+        bound => bound,
+    }
 }
 
 fn split<'a>(text: &'a str, default: &str) -> Option<(&'a str, u16)> {
@@ -50,7 +72,8 @@ fn split<'a>(text: &'a str, default: &str) -> Option<(&'a str, u16)> {
     (!host.is_empty() && !host.contains('/')).then_some((host, port.parse().ok()?))
 }
 
-fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+/// The caller has applied the rule of [`address`].
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
