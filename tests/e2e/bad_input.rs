@@ -49,7 +49,9 @@ fn an_unknown_queue_resource_or_label() {
     let sandbox = Sandbox::new();
     assert_refused(&sandbox, &["run", "-n", "4", "--queue", "nowhere", "true"], &["queue", "nowhere"]);
     assert_refused(&sandbox, &["run", "--resource", "unobtainium=1", "true"], &["unobtainium"]);
-    assert_refused(&sandbox, &["run", "--partition", "moon", "true"], &["moon"]);
+    assert_refused(&sandbox, &["run", "--partition", "moon", "true"], &["yarn.node-labels.enabled"]);
+    sandbox.write("conf/heddle.toml", "yarn.node-labels.enabled = true");
+    assert_refused(&sandbox, &["run", "--conf", "conf", "--partition", "moon", "true"], &["moon"]);
 }
 
 #[test]
@@ -137,6 +139,7 @@ fn malformed_flags_are_refused_before_anything_starts() {
         (&["run", "--memory", "-1g", "true"], "negative"),
         (&["run", "--memory", "99999999999999999999t", "true"], "too large"),
         (&["run", "--lifetime", "soon", "true"], "90s"),
+        (&["run", "--lifetime", "0", "true"], "1s or more"),
         (&["run", "--queu", "x", "true"], "--queu"),
         (&["run"], "COMMAND"),
         (&["app", "status", "7"], "application_"),
@@ -157,7 +160,6 @@ fn unknown_ids() {
     for args in [
         &["app", "status", "application_1_0001"][..],
         &["app", "kill", "application_1_0001"],
-        &["app", "fail-attempt", "appattempt_1_0001_000001"],
         &["container", "status", "container_1_0001_01_000001"],
         &["logs", "application_1_0001"],
         &["node", "status", "nowhere:1"],
@@ -165,4 +167,6 @@ fn unknown_ids() {
     ] {
         assert_mentions(&cluster.heddle(args).refusal(), &args[args.len() - 1..]);
     }
+    let attempt = cluster.heddle(&["app", "fail-attempt", "appattempt_1_0001_000001"]);
+    assert_mentions(&attempt.refusal(), &["application_1_0001"]);
 }

@@ -56,7 +56,7 @@ fn applications_are_listed_changed_and_killed() {
 
     assert_eq!(cluster.heddle(&["app", "move", id, "batch"]).success(), format!("{id} is in root.batch\n"));
     assert_eq!(cluster.json(&["app", "move", id, "default"])["queue"], "root.default");
-    assert_eq!(cluster.heddle(&["app", "priority", id, "99"]).success(), format!("{id} has priority 5\n"));
+    assert!(cluster.heddle(&["app", "priority", id, "99"]).success().contains("has priority 5, the most that yarn."));
     assert_eq!(cluster.json(&["app", "priority", id, "2"])["priority"], 2);
     let deadline = cluster.json(&["app", "lifetime", id, "2h"])["deadline"].as_u64().unwrap();
     assert_eq!((deadline - app["submitted"].as_u64().unwrap()) / 3_600_000, 2);
@@ -143,7 +143,7 @@ fn nodes_are_shown_resized_and_labelled() {
 
     assert!(cluster.heddle(&["node", "label", id, "ssd"]).refusal().contains("ssd"));
     cluster.heddle(&["admin", "add-label", "ssd", "--non-exclusive"]).success();
-    cluster.json(&["node", "label", id, "ssd"]);
+    assert_eq!(cluster.json(&["node", "label", id, "ssd"]), json!({ "warnings": [] }));
     assert_eq!(row(&cluster, &["node", "status", id], "Label")[1], "ssd");
     assert_eq!(row(&cluster, &["admin", "status"], "ssd (non-exclusive)")[1..3], ["1", "6g, 2 vcores"]);
     let status = cluster.json(&["admin", "status"]);
@@ -155,6 +155,10 @@ fn nodes_are_shown_resized_and_labelled() {
     cluster.heddle(&["node", "attribute", id, "os=linux", "java=21"]).success();
     cluster.json(&["node", "attribute", id, "--remove", "java"]);
     assert_eq!(cluster.node(id)["attributes"], json!({ "rm.yarn.io/os": "linux" }));
+
+    for args in [["node", "label", "typo", "--remove"], ["node", "attribute", "typo", "os=linux"]] {
+        assert!(cluster.json(&args)["warnings"][0].to_string().contains("no node is named typo"), "{args:?}");
+    }
 
     assert_eq!(row(&cluster, &["admin", "audit"], "Problems")[1], "none");
     assert_eq!(cluster.json(&["admin", "audit"]), json!({ "problems": [], "invalid_transitions": 0 }));
@@ -224,6 +228,8 @@ fn queues_follow_their_file_and_a_refused_refresh_is_shown() {
     cluster.heddle(&["queue", "refresh"]).success();
     let listing = cluster.json(&["queue", "list"]);
     assert_eq!(json!([batch()[3], listing["refresh_error"], listing["queues"][0]["path"]]), json!(["10%", "", "root"]));
+    let plugins = cluster.list(&["plugin", "list"]);
+    assert!(plugins.iter().all(|plugin| plugin["problem"] == ""), "{plugins:?}");
 }
 
 #[test]

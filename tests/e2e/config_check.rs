@@ -50,6 +50,27 @@ fn misspelt_keys_and_those_with_no_effect_are_told_apart() {
 }
 
 #[test]
+fn a_site_file_that_cannot_do_its_job_is_remarked_on() {
+    let mapping = "yarn.node-labels = { enabled = true, configuration-type = 'delegated-centralized' }\nnode-labels.";
+    let lists = "[yarn.resourcemanager.nodes]\ninclude-path = 'missing'\nexclude-path = 'file'";
+    for (toml, remarks) in [
+        ("net.topology.script.file.name = 'file'".to_owned(), &["no executable file"][..]),
+        (format!("{mapping}mapping-file = 'file'"), &["one label"]),
+        (format!("{mapping}maping-file = 'file'"), &["did you mean heddle.node-labels.mapping-file", "must be set"]),
+        // The second key is left unread, and is no misspelling of the first.
+        (lists.to_owned(), &["missing"]),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("conf/file", "node1 ssd,gpu\n");
+        sandbox.write("conf/heddle.toml", &toml);
+        let report = sandbox.heddle(&["config", "check", "conf"]).stdout;
+        let lines: Vec<_> = report.lines().filter(|line| line.contains(": ")).collect();
+        assert_eq!(lines.len(), remarks.len(), "{report}");
+        assert!(lines.iter().zip(remarks).all(|(line, words)| line.contains(words)), "{report}");
+    }
+}
+
+#[test]
 fn it_fails_exactly_when_the_manager_would_not_start() {
     let shares = "[yarn.scheduler.capacity.root]\nqueues = ['a', 'b']\na.capacity = 60\nb.capacity = 60";
     for (case, file, content, field, words) in [

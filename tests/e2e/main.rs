@@ -1,6 +1,12 @@
 //! Drives the `heddle` binary as a user would, with each daemon in a process of its own. Start at [`harness`].
 
 mod agent;
+mod bad_input;
+mod cluster;
+mod commands;
+mod config_check;
 mod harness;
 mod lifecycle;
 mod plugins;
+mod run;
+mod site;

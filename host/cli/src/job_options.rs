@@ -34,7 +34,7 @@ pub struct JobOptions {
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<String>,
     /// Kill the application after this long, such as 90s or 2h
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = lifetime)]
     lifetime: Option<Duration>,
     /// The program and its arguments. No shell reads them
     #[arg(required = true, trailing_var_arg = true)]
@@ -78,6 +78,11 @@ pub fn resource(text: &str) -> Result<(String, i64), String> {
     let parsed = text.split_once('=').and_then(|(name, amount)| Some((name.to_owned(), amount.parse().ok()?)));
     let valid = parsed.filter(|(name, amount)| !name.is_empty() && *amount >= 0);
     valid.ok_or_else(|| "expected a name and a whole number, such as yarn.io/gpu=1".into())
+}
+
+/// The API takes zero for no limit.
+fn lifetime(text: &str) -> Result<Duration, String> {
+    duration(text).and_then(|time| if time.as_secs() > 0 { Ok(time) } else { Err("expected 1s or more".into()) })
 }
 
 /// A bare number is seconds, as in YARN's commands.

@@ -38,7 +38,10 @@ fn from_text(source: &Source) -> Result<Vec<Host>, Error> {
     let mut hosts = Vec::new();
     for (line, words) in source.words() {
         for name in words {
-            check_name(name, "separate names with spaces or newlines", || source.line(line))?;
+            let is_xml = name.starts_with('<');
+            let advice =
+                if is_xml { "the file's name must end in .xml" } else { "separate names with spaces or newlines" };
+            check_name(name, advice, || source.line(line))?;
             hosts.push(Host { name: name.to_owned(), timeout_s: None });
         }
     }
@@ -47,6 +50,11 @@ fn from_text(source: &Source) -> Result<Vec<Host>, Error> {
 
 fn from_xml(source: &Source) -> Result<Vec<Host>, Error> {
     let document = xml::parse(source)?;
+    let is_stray =
+        |&node: &roxmltree::Node| xml::is_named(node, "name") && !node.ancestors().any(|up| xml::is_named(up, "host"));
+    if let Some(name) = document.descendants().find(is_stray) {
+        return Err(Error::at(source.origin(name.range().start), "a <name> must be inside a <host>"));
+    }
     let mut hosts = Vec::new();
     for element in document.descendants().filter(|&node| xml::is_named(node, "host")) {
         let origin = || source.origin(element.range().start);

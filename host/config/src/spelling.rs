@@ -21,6 +21,10 @@ fn edits(key: &str, candidate: &str) -> Option<usize> {
     if key.trim_end_matches(char::is_numeric) == candidate.trim_end_matches(char::is_numeric) {
         return None;
     }
+    // So are a minimum and its maximum.
+    if key.replace("min", "max") == candidate.replace("min", "max") {
+        return None;
+    }
     let allowed = (key.len().max(candidate.len()) / CHARS_PER_EDIT).min(MAX_EDITS);
     Some(strsim::osa_distance(&key, &candidate)).filter(|&edits| edits <= allowed)
 }

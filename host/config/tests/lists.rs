@@ -24,7 +24,8 @@ fn host_lists_are_words_or_xml() {
 fn a_host_that_could_never_match_is_refused() {
     for (name, text, refusal) in [
         ("hosts", "a\nb,c", "hosts:2: \"b,c\" is no host name"),
-        ("hosts", "<hosts/>", "hosts:1: \"<hosts/>\" is no host name"),
+        ("hosts", "<hosts/>", "hosts:1: \"<hosts/>\" is no host name, as it holds '<'; the file's name must end in"),
+        ("h.xml", "<hosts>\n<name>a</name></hosts>", "h.xml:2: a <name> must be inside a <host>"),
         ("h.xml", "<hosts>\n<host>a</host></hosts>", "h.xml:2: a <host> needs a <name>"),
         ("h.xml", "<hosts><host><name>a</name><timeout>1m</timeout></host></hosts>", "h.xml:1: expected a whole"),
     ] {

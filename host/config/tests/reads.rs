@@ -82,7 +82,7 @@ fn reads_are_shared_by_clones_across_threads() {
 #[test]
 fn suggestions_are_near_misses_of_keys_that_were_asked_for() {
     let config = Config::default();
-    for key in ["yarn.resource.memory-mb", "root.a.capacity", "root.team1.capacity"] {
+    for key in ["yarn.resource.memory-mb", "root.a.capacity", "root.team1.capacity", "max-queue-length"] {
         config.text(key);
     }
     for (case, key, suggestion) in [
@@ -92,6 +92,7 @@ fn suggestions_are_near_misses_of_keys_that_were_asked_for() {
         ("the key itself", "root.a.capacity", None),
         ("another queue", "root.b.capacity", None),
         ("another number", "root.team2.capacity", None),
+        ("the other bound", "min-queue-length", None),
         ("another key", "yarn.resource.vcores", None),
     ] {
         assert_eq!(config.suggestion(key).as_deref(), suggestion, "{case}");

@@ -36,6 +36,7 @@ pub use cluster::{Cluster, Effects};
 pub use error::Error;
 pub use ids::{AppId, AttemptId, BadId, ContainerId, NodeId};
 pub use nodes::decommission::{Drain, HostLists};
+pub use nodes::labels::is_label;
 pub use nodes::orders::{MasterLaunch, Orders, Signal};
 pub use nodes::target::Target;
 pub use nodes::tracker::{Registration, Report, Verdict};

@@ -88,8 +88,8 @@ impl Cluster {
         let has_leaf = |path: &str| queues.get(path).is_some_and(|queue| queue.leaf);
         match self.apps.values().map(|app| &app.record).find(|record| !has_leaf(&record.facts.queue)) {
             Some(record) => Err(format!(
-                "the queue {} must stay a leaf while it has applications, such as {}; stop it and let them end, or \
-                 move them",
+                "the queue {} cannot be removed and must stay a leaf while it has applications, such as {}; stop it \
+                 and let them end, or move them",
                 record.facts.queue, record.id
             )),
             None => Ok(()),

@@ -1,11 +1,12 @@
 //! Owns a manager's start and stop.
 
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use heddle_config::Config;
 use heddle_runtime::{Runtime, Watcher};
 use tokio::sync::Notify;
@@ -25,6 +26,19 @@ pub struct Manager {
     stop: DropGuard,
     _tasks: JoinSet<()>,
     _watcher: Option<Watcher>,
+    _data_lock: File,
+}
+
+/// Makes the data folder, and keeps other managers out of it until the file is dropped.
+fn lock(data: &Path) -> anyhow::Result<File> {
+    let unusable = || format!("cannot use the data folder {}", data.display());
+    let file =
+        fs::create_dir_all(data).and_then(|()| File::create(data.join("manager.lock"))).with_context(unusable)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => bail!("another manager is using the data folder {}", data.display()),
+        Err(TryLockError::Error(cause)) => Err(cause).with_context(unusable),
+    }
 }
 
 impl Manager {
@@ -32,7 +46,9 @@ impl Manager {
     pub async fn start(config: Config, data: &Path, runtime: Runtime) -> anyhow::Result<Manager> {
         let listener = heddle_transport::listen(&config, ADDRESS_KEY, DEFAULT_ADDRESS).await?;
         let address = listener.local_addr()?;
-        fs::create_dir_all(data).with_context(|| format!("cannot make the data folder {}", data.display()))?;
+        let data_lock = lock(data)?;
+        // One that was killed has left its own.
+        let _ = fs::remove_file(data.join("address"));
 
         // Watched from before the plugins are compiled, so that no change falls in between.
         let changed = Arc::new(Notify::new());
@@ -66,6 +82,7 @@ impl Manager {
             stop: stop.drop_guard(),
             _tasks: tasks,
             _watcher: watcher,
+            _data_lock: data_lock,
         };
         manager.write_address().with_context(|| format!("cannot write {}", manager.address_file.display()))?;
         Ok(manager)

@@ -1,6 +1,7 @@
 //! Owns the finding of a host's addresses and rack, from Hadoop's topology table or script.
 
 use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,9 +9,10 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use heddle_config::{Config, Error, table};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncReadExt;
 use tokio::net::lookup_host;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -61,8 +63,9 @@ impl Racks {
         }
         let source = match (config.path(SCRIPT_KEY).filter(|_| class != "TableMapping"), config.path(TABLE_KEY)) {
             (Some(script), _) => {
-                if !script.is_file() {
-                    let cause = format!("{} is not a file, so every node is in the default rack", script.display());
+                if !script.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
+                    let cause =
+                        format!("{} is no executable file, so every node is in the default rack", script.display());
                     warnings.push(config.error(SCRIPT_KEY, cause));
                 }
                 Source::Script(script)
@@ -123,13 +126,26 @@ async fn addresses(host: &str) -> Vec<String> {
     found.iter().map(ToString::to_string).collect()
 }
 
+/// A script that is given up takes with it whatever it has started.
+struct Script(Child);
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+/// What it writes to stderr goes to the manager's.
 async fn run_script(script: &Path, host: &str) -> anyhow::Result<String> {
     let mut command = Command::new(script);
-    command.arg(host).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
-    let mut child = command.spawn().context("cannot run it")?;
+    command.arg(host).stdin(Stdio::null()).stdout(Stdio::piped()).process_group(0);
+    let Script(child) = &mut Script(command.spawn().context("cannot run it")?);
     let mut output = Vec::new();
     let stdout = child.stdout.take().context("it has no output")?;
     stdout.take(2 * MAX_RACK_BYTES as u64).read_to_end(&mut output).await?;
+    ensure!(output.len() < 2 * MAX_RACK_BYTES, "it should print one rack, and printed far more");
     let status = child.wait().await?;
     ensure!(status.success(), "it ended with {status}");
     match String::from_utf8_lossy(&output).split_whitespace().collect::<Vec<_>>()[..] {

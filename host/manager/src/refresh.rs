@@ -66,10 +66,11 @@ impl Handle {
         .await
     }
 
-    pub(crate) async fn refresh_sizes(&self) -> Result<(), Status> {
-        let config = self.0.config.clone();
-        let sizes = blocking(move || heddle_site::dynamic_sizes(&config)).await?.map_err(bad_config)?;
-        self.run(Lane::Normal, move |state| state.cluster.set_dynamic_sizes(&sizes)).await
+    pub(crate) async fn refresh_sizes(&self) -> Result<Vec<String>, Status> {
+        let (config, mut warnings) = (self.0.config.clone(), Vec::new());
+        let read = move || heddle_site::dynamic_sizes(&config, &mut warnings).map(|sizes| (sizes, texts(warnings)));
+        let (sizes, warnings) = blocking(read).await?.map_err(bad_config)?;
+        self.run(Lane::Normal, move |state| state.cluster.set_dynamic_sizes(&sizes).map(|()| warnings)).await
     }
 
     pub(crate) async fn refresh_on_change(self, changed: Arc<Notify>) {

@@ -43,7 +43,7 @@ impl Site {
         }
         Ok(Site {
             host_lists: heddle_site::host_lists(config)?,
-            dynamic_sizes: heddle_site::dynamic_sizes(config)?,
+            dynamic_sizes: heddle_site::dynamic_sizes(config, warnings)?,
             labels: mapped.then(|| heddle_site::label_mapping(config)).transpose()?,
             label_poll: (mapped && poll_ms > 0).then(|| Duration::from_millis(poll_ms as u64)),
             groups: Groups::read(config)?,

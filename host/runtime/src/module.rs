@@ -104,7 +104,8 @@ struct Record {
     faults: u64,
     recent: VecDeque<Instant>,
     retired: bool,
-    problem: String,
+    last_fault: String,
+    refusal: Option<String>,
 }
 
 fn digest(bytes: &[u8]) -> String {
@@ -163,7 +164,7 @@ impl Module {
     pub fn fault(&self, cause: &str) -> usize {
         let mut record = self.record();
         record.faults += 1;
-        record.problem = cause.into();
+        (record.last_fault, record.refusal) = (cause.into(), None);
         record.recent.retain(|at| at.elapsed() < FAULT_WINDOW);
         if record.recent.len() < 100 {
             record.recent.push_back(Instant::now());
@@ -175,7 +176,12 @@ impl Module {
 
     /// Notes why it could not be brought into use.
     pub fn refuse(&self, cause: String) {
-        self.record().problem = cause;
+        self.record().refusal = Some(cause);
+    }
+
+    /// Notes that it has taken its settings, so that an earlier refusal no longer stands.
+    pub fn accept(&self) {
+        self.record().refusal = None;
     }
 
     /// A retired version is used only when nothing may stand in for it.
@@ -194,7 +200,7 @@ impl Module {
             file: self.file.clone(),
             active,
             faults: record.faults,
-            problem: record.problem.clone(),
+            problem: record.refusal.as_ref().unwrap_or(&record.last_fault).clone(),
         }
     }
 

@@ -134,7 +134,10 @@ impl<'a> Options<'a> {
                 self.module.refuse(first.to_string());
                 Err(Refused(errors))
             }
-            None => Ok(Accepted { grants: needs, warnings }),
+            None => {
+                self.module.accept();
+                Ok(Accepted { grants: needs, warnings })
+            }
         }
     }
 

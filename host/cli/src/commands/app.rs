@@ -111,7 +111,12 @@ pub async fn execute(command: Command, client: &Client, format: Format) -> anyho
         }
         Command::Priority { app, priority } => {
             let app = client.set_priority(&app.to_string(), priority).await?;
-            confirm(&app, format!("has priority {}", app.priority))
+            let cap = if app.priority < priority {
+                ", the most that yarn.cluster.max-application-priority allows"
+            } else {
+                ""
+            };
+            confirm(&app, format!("has priority {}{cap}", app.priority))
         }
         Command::Lifetime { app, time } => {
             let app = client.set_deadline(&app.to_string(), SystemTime::now() + time).await?;

@@ -63,15 +63,26 @@ fn judge(dir: &Path) -> anyhow::Result<Verdict> {
     // Commands read keys too.
     Address::in_config(&config);
 
+    // Plugins have more to say of some keys that they do not use.
+    let mut unread = config.unread();
+    unread.retain(|(key, _)| {
+        let place = config.error(key, "").to_string();
+        !verdict.warnings.iter().any(|warning| warning.starts_with(&place))
+    });
     for warning in config.warnings().iter().map(Error::to_string) {
         if !verdict.warnings.contains(&warning) {
             verdict.warnings.push(warning);
         }
     }
-    // A reader that failed has stopped early, and has left unread keys that it would use.
+    // A reader that failed has stopped early, and has left unread keys that it would use. A key is then a
+    // misspelling only if an error is about the lack of the one that was meant.
     let all_were_read = verdict.errors.is_empty() && verdict.agent_errors.is_empty();
-    for (key, entry) in config.unread() {
-        if let Some(meant) = config.suggestion(key) {
+    for (key, entry) in unread {
+        let is_missed = |meant: &String| {
+            let blames = |error: &String| error.starts_with(&format!("{meant}: "));
+            verdict.errors.iter().chain(&verdict.agent_errors).any(blames)
+        };
+        if let Some(meant) = config.suggestion(key).filter(|meant| all_were_read || is_missed(meant)) {
             verdict.warnings.push(config.error(key, format!("has no effect; did you mean {meant}?")).to_string());
         } else if all_were_read {
             verdict.no_effect.push((key.to_owned(), entry.origin.clone()));

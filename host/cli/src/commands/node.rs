@@ -107,20 +107,20 @@ pub async fn execute(command: Command, client: &Client, format: Format) -> anyho
         Command::Recommission(Which { node }) => {
             let request = v1::RecommissionRequest { node: node.clone() };
             let reply = call(client, async |mut admin| admin.recommission(request).await).await?;
-            confirm(format, reply, format!("{node} is no longer excluded"))
+            confirm(format, reply, format!("{node} is not excluded"))
         }
         Command::Resize(args) => resize(client, format, args).await,
         Command::Label { which: Which { node }, label, .. } => {
             let request = v1::LabelNodesRequest { labels: [(node.clone(), label.clone().unwrap_or_default())].into() };
             let reply = call(client, async |mut admin| admin.label_nodes(request).await).await?;
             let has = label.map_or("no label".into(), |label| format!("the label {label}"));
-            confirm(format, reply, format!("{node} has {has}"))
+            confirm(format, warn_if_unknown(client, &node, reply).await?, format!("{node} has {has}"))
         }
         Command::Attribute { which: Which { node }, set, remove } => {
             let host = node.parse().map_or(node, |id: NodeId| id.host.to_string());
             let request = v1::UpdateAttributesRequest { host: host.clone(), set: set.into_iter().collect(), remove };
             let reply = call(client, async |mut admin| admin.update_attributes(request).await).await?;
-            confirm(format, reply, format!("Changed the attributes of {host}"))
+            confirm(format, warn_if_unknown(client, &host, reply).await?, format!("Changed the attributes of {host}"))
         }
     }
 }
@@ -130,6 +130,13 @@ async fn find(client: &Client, node: &str) -> anyhow::Result<Vec<Node>> {
     let nodes = client.nodes(Some(node)).await?;
     ensure!(!nodes.is_empty(), "no node has the id or host {node:?}; see `heddle node list`");
     Ok(nodes)
+}
+
+/// The manager takes labels and attributes for nodes that have yet to join, so a slip of the hand would pass unseen.
+async fn warn_if_unknown(client: &Client, node: &str, mut reply: AdminResponse) -> anyhow::Result<AdminResponse> {
+    let unknown = client.nodes(Some(node)).await?.is_empty();
+    reply.warnings.extend(unknown.then(|| format!("no node is named {node}; this applies to one that joins")));
+    Ok(reply)
 }
 
 async fn decommission(client: &Client, format: Format, node: &str, drain: Option<v1::Drain>) -> anyhow::Result<()> {

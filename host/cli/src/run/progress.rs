@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::os::unix::fs::FileTypeExt;
 use std::sync::mpsc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use heddle_client::Client;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -88,10 +89,12 @@ impl Drop for Progress {
     }
 }
 
-/// Hidden unless stderr is a terminal.
+/// Hidden unless stderr is a terminal, and in a pipeline, whose last command writes to that terminal unseen by us.
 fn bar(id: &str, count: u32) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} [{bar:20}] {pos}/{len} {wide_msg}").expect("a valid template");
-    let bar = ProgressBar::with_draw_target(Some(count.into()), ProgressDrawTarget::stderr());
+    let piped = fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.file_type().is_fifo());
+    let target = if piped { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+    let bar = ProgressBar::with_draw_target(Some(count.into()), target);
     bar.with_style(style.progress_chars("=> ")).with_prefix(id.to_owned())
 }
 

@@ -110,7 +110,7 @@ impl Cluster {
         self.check_modify(caller, &record.facts.user, &record.facts.queue)?;
         match record.state {
             AppState::Accepted | AppState::Running => Ok(self.app_keys[&id]),
-            state => Err(Error::WrongState(format!("{id} is {state}"))),
+            state => Err(Error::WrongState(format!("{id} is {state}, so it cannot be changed"))),
         }
     }
 

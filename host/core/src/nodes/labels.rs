@@ -21,6 +21,11 @@ fn is_name(text: &str, others: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
 }
 
+/// Whether a label could have this name.
+pub fn is_label(text: &str) -> bool {
+    is_name(text, "-_")
+}
+
 fn attribute_name(name: &str, prefix: &str) -> Result<String, Error> {
     match name.strip_prefix(prefix).unwrap_or(name) {
         short if is_name(short, "-_.") => Ok(format!("{prefix}{short}")),
@@ -56,7 +61,7 @@ impl Cluster {
             return Err(Error::InvalidLabel(format!("a cluster may have at most {MAX_LABELS} labels")));
         }
         for (name, exclusive) in labels {
-            if !is_name(name, "-_") {
+            if !is_label(name) {
                 return Err(Error::InvalidLabel(format!(
                     "{name:?} is no label: start with a letter or digit, and use only those, `-` and `_`"
                 )));
@@ -157,7 +162,7 @@ impl Cluster {
             let unknown = self.find_partition(label).err();
             let node = &mut self.nodes[key];
             node.orders.remarks.extend(unknown.map(|error| format!("the node has no label for now: {error}")));
-            node.label = if is_name(label, "-_") { label.into() } else { String::new() };
+            node.label = if is_label(label) { label.into() } else { String::new() };
         }
         let node = &mut self.nodes[key];
         match attributes.map(|attributes| with_attributes(BTreeMap::new(), attributes, AGENT_PREFIX)) {

@@ -1,7 +1,7 @@
 //! What agents and admins do to nodes.
 
 pub(crate) mod decommission;
-mod labels;
+pub(crate) mod labels;
 mod lifecycle;
 pub(crate) mod orders;
 mod resize;

@@ -54,7 +54,7 @@ impl Cluster {
         let size = match self.vet(id, &registration) {
             Ok(size) => size,
             Err(reason) => {
-                tracing::warn!("node {id} is refused: {reason}");
+                tracing::info!("node {id} is refused: {reason}");
                 return Verdict::Shutdown(reason);
             }
         };

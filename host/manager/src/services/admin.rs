@@ -63,7 +63,7 @@ impl Admin for Handle {
         request: Request<v1::RefreshNodeResourcesRequest>,
     ) -> Reply<v1::AdminResponse> {
         self.open_as_admin(request).await?;
-        self.refresh_sizes().await.map(|()| done(Vec::new()))
+        self.refresh_sizes().await.map(done)
     }
 
     async fn add_labels(&self, request: Request<v1::AddLabelsRequest>) -> Reply<v1::AdminResponse> {
