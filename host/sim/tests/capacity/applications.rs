@@ -116,3 +116,11 @@ fn a_container_grows_only_within_its_queues_maximum() {
     sim.allocate(x, Allocate { resizes, ..Allocate::default() }).unwrap();
     scene.then("wait 1\n show memory => x=3072\n release x\n show memory => x=4096");
 }
+
+#[test]
+fn a_hold_ends_when_its_queues_maximum_falls_below_it() {
+    let mut scene = quarter("capacity root.a.maximum-capacity=40\n capacity user-limit-factor=-1");
+    scene.then("submit y queue=b => root.b\n ask y count=4 avoid=n2\n ask x memory=6144 avoid=n2");
+    assert_eq!(scene.held(), ["n1"]);
+    assert_eq!(scene.then("unregister n2").held(), [""; 0]);
+}

@@ -4,6 +4,7 @@ mod applications;
 mod faults;
 mod files;
 mod locality;
+mod manual;
 mod on_demand;
 mod preemption;
 mod property;
@@ -109,7 +110,7 @@ impl DerefMut for Scene {
 /// A submission whose AM takes a container.
 fn managed(queue: &str, memory_mb: i64) -> Submission {
     use heddle_core::{Amounts, Command, Launch, MasterSpec};
-    let launch = Launch { command: Command::Shell("true".into()), env: Default::default() };
+    let launch = Launch { command: Command::Shell("true".into()), env: Default::default(), rest: Vec::new() };
     let master = MasterSpec { size: Amounts::new(memory_mb, 1), launch, label: None };
     Submission { queue: queue.into(), master: Some(master), ..Submission::default() }
 }

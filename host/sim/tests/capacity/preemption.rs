@@ -111,3 +111,20 @@ fn within_a_fair_queue_a_users_applications_are_evened_out_unless_it_opts_out() 
         ));
     }
 }
+
+#[test]
+fn a_user_at_the_limit_trades_containers_and_gains_none() {
+    play(PREEMPTION).then(
+        "  preemption intra-queue-preemption.enabled=true
+        yarn cluster.max-application-priority=1
+        capacity root.default.user-limit-factor=0.5
+        start
+        node n1 memory=16384
+        submit low => root.default
+        ask low count=9
+        submit high priority=1 => root.default
+        ask high count=3
+        wait 4
+        show containers => high=3 low=6",
+    );
+}

@@ -29,7 +29,8 @@ fn required<'a>(fields: &'a Value, name: &str) -> Result<&'a str, String> {
 
 fn matcher(fields: &Value) -> Result<Matcher, String> {
     match (required(fields, "type")?, required(fields, "matches")?) {
-        ("user" | "application", "*") => Ok(Matcher::All),
+        // As in YARN, an application's "*" is only a name.
+        ("user", "*") => Ok(Matcher::All),
         ("group", "*") => Err("\"*\" cannot match groups; use the type user".into()),
         ("user", user) => Ok(Matcher::User(user.into())),
         ("group", group) => Ok(Matcher::Group(group.into())),

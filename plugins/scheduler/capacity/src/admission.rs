@@ -87,8 +87,10 @@ impl Capacity {
         let (queue, most) = (&self.tree[leaf], f64::from(self.config.max_apps));
         let is_relative =
             |queue: &Queue| matches!(queue.config.partitions.quota("").capacity.form, Form::Percent | Form::Weight);
-        // An absolute capacity is no fraction of anything until a node has joined.
-        if self.pools[PartitionId::DEFAULT].total.memory_mb() == 0 && !self.tree.lineage(leaf).all(is_relative) {
+        // An absolute capacity is no fraction of anything until a node has joined. Outside the legacy mode, YARN says
+        // that of every capacity.
+        let is_known = self.config.legacy && self.tree.lineage(leaf).all(is_relative);
+        if self.pools[PartitionId::DEFAULT].total.memory_mb() == 0 && !is_known {
             return self.config.max_apps;
         }
         let fractions = self.pools.ids().map(|partition| queue.parts[partition].due.absolute_capacity);

@@ -28,10 +28,13 @@ pub struct User {
 
 #[derive(Default)]
 pub struct UserPart {
+    /// Containers and holds.
     pub used: Resources,
+    pub held: Resources,
     pub masters: Resources,
-    /// The dominant share of `used`, in units of [`WHOLE`].
+    /// The dominant shares of `used`, and of the containers alone, in units of [`WHOLE`].
     share: i64,
+    running_share: i64,
 }
 
 /// Some of a leaf's users.
@@ -264,7 +267,9 @@ impl Capacity {
 
     /// Counts a hold, or with a negative amount its end.
     pub(crate) fn charge_hold(&mut self, app: AppId, partition: PartitionId, amount: Resources) {
-        self.tree.for_lineage(self.apps[app].leaf, |queue| queue.parts[partition].held += amount);
+        let Account { leaf, user, .. } = self.apps[app];
+        self.tree.for_lineage(leaf, |queue| queue.parts[partition].held += amount);
+        self.users[user].parts[partition].held += amount;
         self.charge(app, partition, amount);
     }
 
@@ -282,10 +287,14 @@ impl Capacity {
     fn remeasure_user(&mut self, id: UserId, partition: PartitionId) {
         let user = &mut self.users[id];
         let part = &mut user.parts[partition];
-        let share = self.config.calculator.share(&part.used, &self.pools[partition].total, Kinds::ALL);
-        // The cap matters only while a partition is far smaller than what runs in it.
-        let share = (share.min(1000.0) * WHOLE) as i64;
-        self.tree[user.leaf].parts[partition].user_shares += share - std::mem::replace(&mut part.share, share);
+        let [share, running] = [part.used, part.used - part.held].map(|amount| {
+            let share = self.config.calculator.share(&amount, &self.pools[partition].total, Kinds::ALL);
+            // The cap matters only while a partition is far smaller than what runs in it.
+            (share.min(1000.0) * WHOLE) as i64
+        });
+        let sums = &mut self.tree[user.leaf].parts[partition];
+        sums.user_shares += share - std::mem::replace(&mut part.share, share);
+        sums.running_user_shares += running - std::mem::replace(&mut part.running_share, running);
         self.uncap_user(id);
     }
 

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use heddle_plugin_sdk::scheduler::{Ask, AskId, Node, NodeId, PartitionId, Resources, Round, Table, View};
 
 use crate::Capacity;
-
+use crate::books::Demand;
 use crate::locality::Distance;
 use crate::slab::Each;
 
@@ -32,6 +32,12 @@ impl Holds {
         if !std::mem::replace(&mut self.queued[node], true) {
             self.to_review.push_back(node);
         }
+    }
+
+    /// For when some holds may no longer fit under their queues' maximums.
+    pub fn review_all(&mut self, partition: PartitionId, asks: &Table<AskId, Demand>) {
+        let held: Vec<_> = self.holders(partition).flat_map(|ask| &asks[ask].holds).copied().collect();
+        held.into_iter().for_each(|node| self.review(node));
     }
 
     pub fn next_to_review(&mut self) -> Option<NodeId> {

@@ -32,6 +32,7 @@ impl From<&Demand> for Setting {
 #[derive(Clone, Copy)]
 pub enum Among {
     Asking,
+    /// Holds do not count here. A plan may end one, and must not change its own limits by that.
     All,
 }
 
@@ -56,7 +57,8 @@ impl Capacity {
 
         // Above its guarantee a queue counts as one container larger than its use, so that the limit can keep rising.
         let capacity = larger(part.due.guaranteed, calculator.minimum);
-        let consumed = calculator.scale_up(total, part.user_shares as f64 / WHOLE);
+        let shares = if let Among::Asking = among { part.user_shares } else { part.running_user_shares };
+        let consumed = calculator.scale_up(total, shares as f64 / WHOLE);
         let current = if below(&consumed, &capacity) { capacity } else { consumed + calculator.minimum };
         let (shared, crowd) = match among {
             Among::Asking => (part.used_by_asking + calculator.minimum, &queue.asking_users),

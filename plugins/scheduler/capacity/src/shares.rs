@@ -78,6 +78,7 @@ impl Capacity {
             self.rerank_queue(ROOT, partition);
             self.divide(ROOT, partition, true);
             self.remeasure_users(partition);
+            self.holds.review_all(partition, &self.asks);
             self.wake(partition, &Trigger::Shares);
         }
         while let Some(parent) = self.pools.regrouped.pop_first() {

@@ -55,6 +55,8 @@ pub struct Part {
     pub used_by_asking: Resources,
     /// The sum of the dominant shares of a leaf's users, in units of [`crate::books::WHOLE`].
     pub user_shares: i64,
+    /// The same without their holds.
+    pub running_user_shares: i64,
     /// What the next ask in order lacks under this queue's maximum. Later asks may not take it first.
     pub stalled: Kinds,
     pub rank: Ranked,

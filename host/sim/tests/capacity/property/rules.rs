@@ -1,6 +1,6 @@
 //! What must hold of the ledger, worked out from the settings by plain sums.
 
-use heddle_core::{AppFacts, AskFacts, NodeKey, Resources};
+use heddle_core::{AppFacts, AskFacts, ContainerFacts, NodeKey, Resources};
 
 use super::ledger::{Ask, Ledger};
 use super::site::{Queue, Site, USERS};
@@ -95,7 +95,14 @@ pub fn check_grants(site: &Site, before: &Ledger, after: &Ledger, caps_are_stead
             true => caps_are_steady.then(|| measure.cap(leaf, borrows)),
             false => Some(measure.user_limit(site, &then, leaf, borrows)),
         };
-        let had = measure.share(then.running(partition, |other| same_user(app, other))) / leaf.weight(&app.user);
+        let mut had = then.running(partition, |other| same_user(app, other));
+        if site.preempts {
+            // Room comes free in any order, so the one container that passes the limit need not be the last.
+            let own = then.containers.values().filter(|it| same_user(app, &then.apps[&it.app])).chain([grant]);
+            let without = own.map(|it| had + grant.size - it.size);
+            had = without.min_by(|a, b| measure.share(*a).total_cmp(&measure.share(*b))).unwrap();
+        }
+        let had = measure.share(had) / leaf.weight(&app.user);
         assert!(
             limit.is_none_or(|limit| had < limit + measure.rounding() - EPSILON),
             "{grant:?} went to {} in {}, who had {had} with a limit of {limit:?}",
@@ -113,16 +120,21 @@ pub fn check_grants(site: &Site, before: &Ledger, after: &Ledger, caps_are_stead
 
 /// Gives the number of containers that were preempted between two moments.
 pub fn check_kills(site: &Site, before: &Ledger, after: &Ledger) -> usize {
-    let killed = before.containers.values().filter(|it| !after.containers.contains_key(&it.sequence));
-    let check = |victim: &&heddle_core::ContainerFacts| {
-        let (leaf, partition) = (site.queue(&before.apps[&victim.app].queue), before.partition_of(victim.node));
+    let killed: Vec<_> = before.containers.values().filter(|it| !after.containers.contains_key(&it.sequence)).collect();
+    let place = |it: &ContainerFacts| (site.queue(&before.apps[&it.app].queue), before.partition_of(it.node));
+    for victim in &killed {
+        let (leaf, partition) = place(victim);
         assert!(site.preempts && leaf.preemptable, "{victim:?} was preempted in {}", leaf.path);
-        let measure = Measure::new(site, before, partition, victim.size);
-        let used = before.running(partition, |app| app.queue == leaf.path);
-        let is_within = measure.fits(used, leaf.guaranteed(partition, measure.total));
-        assert!(site.preempts_within || !is_within, "{victim:?} was preempted within the guarantee of {}", leaf.path);
-    };
-    killed.inspect(check).count()
+        // Whichever of the leaf's victims was chosen last, the leaf was above its guarantee until then.
+        let alike = || killed.iter().filter(|it| (&place(it).0.path, place(it).1) == (&leaf.path, partition));
+        let left = before.running(partition, |app| app.queue == leaf.path) - alike().map(|it| it.size).sum();
+        let was_above = alike().any(|last| {
+            let measure = Measure::new(site, before, partition, last.size);
+            !measure.fits(left + last.size, leaf.guaranteed(partition, measure.total))
+        });
+        assert!(site.preempts_within || was_above, "{} was preempted within its guarantee", leaf.path);
+    }
+    killed.len()
 }
 
 /// On a cluster that has settled, no node has room for an ask that every limit allows.

@@ -6,10 +6,19 @@
 use heddle_plugin_sdk::scheduler::{AskId, NodeId, Round, View};
 
 use crate::Capacity;
+use crate::books::Account;
+
+/// One container of an ask.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub ask: AskId,
+    /// The most that its user may have when it is granted, as in [`Capacity::user_share`].
+    pub user_limit: f64,
+}
 
 impl Capacity {
-    pub(super) fn claim(&mut self, round: &mut Round<'_>, node: NodeId, ask: AskId) {
-        self.preemption.claims.entry(node).or_default().push(ask);
+    pub(super) fn claim(&mut self, round: &mut Round<'_>, node: NodeId, claim @ Claim { ask, .. }: Claim) {
+        self.preemption.claims.entry(node).or_default().push(claim);
         self.asks[ask].claims += 1;
         self.release_hold(round, node);
         let demand = &self.asks[ask];
@@ -29,7 +38,7 @@ impl Capacity {
     }
 
     pub(crate) fn forget_claims_on(&mut self, node: NodeId) {
-        for ask in self.preemption.claims.remove(&node).unwrap_or_default() {
+        for Claim { ask, .. } in self.preemption.claims.remove(&node).unwrap_or_default() {
             self.asks[ask].claims -= 1;
             self.wake_ask(ask);
         }
@@ -37,27 +46,43 @@ impl Capacity {
 
     pub(crate) fn forget_claims_of(&mut self, ask: AskId) {
         if std::mem::take(&mut self.asks[ask].claims) > 0 {
-            self.preemption.claims.values_mut().for_each(|asks| asks.retain(|&claimant| claimant != ask));
+            self.preemption.claims.values_mut().for_each(|claims| claims.retain(|claim| claim.ask != ask));
             self.preemption.claims_are_due = true;
         }
     }
 
-    /// A claim can wait for room under a queue's maximum, which a container on another node frees.
+    /// A claim can wait for room under a limit, which a container on another node frees.
     pub(crate) fn review_claims(&mut self) {
         if std::mem::take(&mut self.preemption.claims_are_due) {
             self.preemption.claims.keys().for_each(|&node| self.holds.review(node));
         }
     }
 
-    /// The plan has already judged the user limit, as it will be once the victims have gone.
+    /// Whether the victims that were to bring the user and the queues within their limits have gone. As in the plan,
+    /// holds do not count.
+    fn is_within_limits(&self, claim: Claim) -> bool {
+        let demand = &self.asks[claim.ask];
+        let Account { leaf, user, .. } = self.apps[demand.app];
+        let mut parts = self.tree.lineage(leaf).map(|queue| &queue.parts[demand.partition]);
+        let own = &self.users[user].parts[demand.partition];
+        self.user_share(user, &(own.used - own.held), demand.into()) <= claim.user_limit
+            && parts.all(|part| {
+                !part.due.capped
+                    || self.config.calculator.fits(&demand.size, &(part.due.maximum - part.used + part.held))
+            })
+    }
+
     pub(crate) fn serve_claims(&mut self, round: &mut Round<'_>, node: NodeId) {
         let Some(mut claims) = self.preemption.claims.remove(&node) else { return };
-        claims.retain(|&ask| {
+        claims.retain(|&claim @ Claim { ask, .. }| {
             let (view, demand) = (round.view(), &self.asks[ask]);
             let wanted = demand.open && view[node].partition == demand.partition && view.allows(ask, node);
-            let has_room = self.config.calculator.fits(&demand.size, &view[node].free()) && !self.is_at_maximum(ask);
-            if wanted && !has_room {
+            let has_room = self.config.calculator.fits(&demand.size, &view[node].free());
+            if wanted && !(has_room && self.is_within_limits(claim)) {
                 return true;
+            }
+            if self.is_at_maximum(ask) {
+                self.holds.review_all(demand.partition, &self.asks);
             }
             self.asks[ask].claims -= 1;
             if !wanted || !self.grant(round, ask, node) {

@@ -12,11 +12,12 @@ mod within;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heddle_plugin_sdk::scheduler::{AskId, ContainerId, NodeId, PartitionId, Resources, Round};
+use heddle_plugin_sdk::scheduler::{ContainerId, NodeId, PartitionId, Resources, Round};
 use heddle_plugin_sdk::{Time, log};
 
 use crate::Capacity;
 use crate::tree::ROOT;
+use claims::Claim;
 use plan::{Plan, Planner};
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ pub struct Preemption {
     /// The containers that are under notice.
     noticed: BTreeSet<ContainerId>,
     /// The asks to which each node's room goes first, once for each container.
-    claims: BTreeMap<NodeId, Vec<AskId>>,
+    claims: BTreeMap<NodeId, Vec<Claim>>,
     /// Whether a container under notice has ended since the claims were last looked at.
     claims_are_due: bool,
 }
@@ -62,8 +63,8 @@ impl Capacity {
         if self.next_preemption(now) != Some(now) {
             return false;
         }
+        let mut plan = Plan { contested: self.preemption.claims.keys().copied().collect(), ..Plan::default() };
         self.drop_claims(round.view());
-        let mut plan = Plan::default();
         if let Some(config) = self.config.preemption {
             self.preemption.next_round = now + config.interval_ms;
             for partition in self.pools.ids() {
@@ -101,8 +102,8 @@ impl Capacity {
                 may_kill = round.preempt(container).is_ok();
             }
         }
-        for (node, ask) in plan.claims {
-            self.claim(round, node, ask);
+        for (node, claim) in plan.claims {
+            self.claim(round, node, claim);
         }
     }
 }

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_plugin_sdk::scheduler::{AppId, AskId, Container, ContainerId, NodeId, PartitionId, Resources, View};
 
+use super::claims::Claim;
 use crate::Capacity;
 use crate::books::{Account, UserId};
 use crate::calculator::Kinds;
@@ -19,7 +20,10 @@ use crate::tree::QueueId;
 pub struct Plan {
     /// Each with the wait between its notice and its kill.
     pub victims: BTreeMap<ContainerId, u64>,
-    pub claims: Vec<(NodeId, AskId)>,
+    pub claims: Vec<(NodeId, Claim)>,
+    /// The nodes that this plan or the last has claimed. Their room is claimed by whoever it is planned for: left to
+    /// the order, it could go back to the hold that the last plan ended.
+    pub contested: BTreeSet<NodeId>,
 }
 
 pub struct Planner<'a> {
@@ -33,8 +37,7 @@ pub struct Planner<'a> {
     users: BTreeMap<UserId, Resources>,
     apps: BTreeMap<AppId, Resources>,
     nodes: BTreeMap<NodeId, Resources>,
-    /// The claimed nodes, and those of them that would have room to spare.
-    claimed: BTreeSet<NodeId>,
+    /// The claimed nodes that would have room to spare.
     roomy: BTreeSet<NodeId>,
     /// What the victims add up to, as a share of the partition.
     pub cost: f64,
@@ -84,7 +87,6 @@ impl<'a> Planner<'a> {
             users: BTreeMap::new(),
             apps: BTreeMap::new(),
             nodes: BTreeMap::new(),
-            claimed: BTreeSet::new(),
             roomy: BTreeSet::new(),
             cost: 0.0,
             steps: Cell::new(0),
@@ -92,12 +94,6 @@ impl<'a> Planner<'a> {
     }
 
     pub fn plan(mut self) {
-        // A hold is a container that is still wanted, not one that is in use.
-        for ask in self.scheduler.holds.holders(self.partition) {
-            let demand = &self.scheduler.asks[ask];
-            *self.users.entry(self.scheduler.apps[demand.app].user).or_default() -=
-                demand.size * demand.holds.len() as u32;
-        }
         let asking = self.scheduler.tree.all().filter(|queue| queue.parts[self.partition].pending != Resources::ZERO);
         let leaves: Vec<_> = asking.filter(|queue| queue.config.leaf).map(|queue| queue.id).collect();
         self.between_queues(&leaves);
@@ -114,13 +110,15 @@ impl<'a> Planner<'a> {
         self.queues[queue] != Resources::ZERO
     }
 
+    /// To a plan, a hold is a container that is still wanted, not one that is in use.
     pub fn queue_uses(&self, queue: QueueId) -> Resources {
         let part = &self.scheduler.tree[queue].parts[self.partition];
         part.used - part.held + self.queues[queue]
     }
 
     pub fn user_uses(&self, user: UserId) -> Resources {
-        self.scheduler.users[user].parts[self.partition].used + self.users.get(&user).copied().unwrap_or_default()
+        let part = &self.scheduler.users[user].parts[self.partition];
+        part.used - part.held + self.users.get(&user).copied().unwrap_or_default()
     }
 
     pub fn app_uses(&self, app: AppId) -> Resources {
@@ -190,9 +188,9 @@ impl<'a> Planner<'a> {
 
         self.charge(ask.app, node, ask.size);
         self.cost += victims.iter().map(|&victim| self.share(&self.view[victim].size)).sum::<f64>();
-        if !victims.is_empty() || self.view[node].hold.is_some() || self.claimed.contains(&node) {
-            self.plan.claims.push((node, ask.id));
-            self.claimed.insert(node);
+        if !victims.is_empty() || self.view[node].hold.is_some() || self.plan.contested.contains(&node) {
+            self.plan.claims.push((node, Claim { ask: ask.id, user_limit: search.user_limit }));
+            self.plan.contested.insert(node);
             let calculator = &self.scheduler.config.calculator;
             if calculator.fits(&calculator.minimum, &self.free_on(node)) {
                 self.roomy.insert(node);

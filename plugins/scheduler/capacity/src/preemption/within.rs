@@ -38,11 +38,15 @@ impl Planner<'_> {
             if failed.contains(&likeness) {
                 continue;
             }
-            let limit = |among| self.scheduler.user_limit_share(leaf, demand.into(), among);
-            let shared_limit = limit(Among::All);
+            let (scheduler, user) = (&*self.scheduler, account.user);
+            let shared_limit = scheduler.user_limit_share(leaf, demand.into(), Among::All);
+            // A user above that may trade containers between applications, but not gain by it.
+            let unchanged = scheduler.user_share(user, &(self.user_uses(user) - demand.size), demand.into());
+            let most = scheduler.user_limit(leaf, demand.into(), Among::All).most;
+            let most = scheduler.config.calculator.share(&most, &scheduler.pools[self.partition].total, demand.needs);
             let yields =
                 |planner: &Planner, container: &Container, _| planner.yields_to(ask, container, shared_limit, config);
-            let mut search = Search::new(ask, self.config.wait_ms, shared_limit.max(limit(Among::Asking)));
+            let mut search = Search::new(ask, self.config.wait_ms, shared_limit.max(unchanged.min(most)));
             for _ in 0..wanted.count {
                 if self.cost >= budget || !self.step() {
                     return;
