@@ -2,6 +2,7 @@
 //!
 //! Messages gain fields from one release to the next, so end each struct literal with `..Default::default()`.
 
+mod launch;
 mod reason;
 
 #[allow(clippy::large_enum_variant)]

@@ -28,7 +28,7 @@ impl Reason {
             | Reason::AlreadyRegistered
             | Reason::StaleResponseId
             | Reason::BadConfig => Code::FailedPrecondition,
-            Reason::Unavailable => Code::Unavailable,
+            Reason::Unavailable | Reason::Standby => Code::Unavailable,
         };
         let mut message = message.into();
         if message.len() > MAX_MESSAGE_BYTES {

@@ -34,6 +34,8 @@ pub type Activity = watch::Sender<()>;
 struct Container {
     state: State,
     token_expires: u64,
+    /// From which a manager that has restarted rebuilds it. `None` if its token was refused.
+    survivor: Option<v1::Survivor>,
     /// Whether it can go once its exit is reported. The manager may say so while it is still dying.
     forgotten: bool,
 }
@@ -95,17 +97,18 @@ impl Ledger {
             signals,
             ended: CancellationToken::new(),
         };
-        let application = self.insert(claim.container, State::Running(controls), claim.expires);
+        let application = self.insert(claim.container, State::Running(controls), Some(claim));
         Ok(Inbox { stop: stop_receiver, signals: signal_receiver, _application: application })
     }
 
     /// Takes on a container that could not be started, so that the manager hears why.
     pub fn admit_failed(&mut self, id: ContainerId, exit: Exit) {
-        self.insert(id, State::Ended { exit, reported: false }, 0);
+        self.insert(id, State::Ended { exit, reported: false }, None);
     }
 
-    fn insert(&mut self, id: ContainerId, state: State, token_expires: u64) -> watch::Receiver<()> {
-        self.containers.insert(id, Container { state, token_expires, forgotten: false });
+    fn insert(&mut self, id: ContainerId, state: State, claim: Option<&ContainerClaim>) -> watch::Receiver<()> {
+        let token_expires = claim.map_or(0, |claim| claim.expires);
+        self.containers.insert(id, Container { state, token_expires, survivor: claim.map(survivor), forgotten: false });
         self.applications.entry(id.attempt.app).or_default().subscribe()
     }
 
@@ -185,6 +188,18 @@ impl Ledger {
             .collect()
     }
 
+    /// What a registration tells of each container besides its status.
+    pub fn survivors(&self) -> Vec<v1::Survivor> {
+        let as_resized = |container: &Container| {
+            let mut survivor = container.survivor.clone()?;
+            if let Some(controls) = container.controls() {
+                (survivor.size, survivor.version) = (Some(controls.size.clone()), controls.version);
+            }
+            Some(survivor)
+        };
+        self.containers.values().filter_map(as_resized).collect()
+    }
+
     pub fn has_unreported_exits(&self) -> bool {
         self.containers.values().any(|container| matches!(container.state, State::Ended { reported: false, .. }))
     }
@@ -224,7 +239,7 @@ impl Ledger {
     }
 
     fn retire_if_done(&mut self, id: ContainerId, now_ms: u64) {
-        if let Some(Container { state: State::Ended { exit, reported: true }, token_expires, forgotten: true }) =
+        if let Some(Container { state: State::Ended { exit, reported: true }, token_expires, forgotten: true, .. }) =
             self.containers.get(&id)
         {
             // There may be very many of these, so the tail of stderr goes.
@@ -254,6 +269,18 @@ impl Container {
 impl Controls {
     fn stop(&self, exit: &Exit) {
         self.stop.send_modify(|reason| _ = reason.get_or_insert_with(|| exit.clone()));
+    }
+}
+
+fn survivor(claim: &ContainerClaim) -> v1::Survivor {
+    v1::Survivor {
+        container_id: claim.container.to_string(),
+        size: Some(claim.size.clone()),
+        priority: claim.priority,
+        request_id: claim.request_id,
+        version: claim.version,
+        allocated: claim.created,
+        partition: claim.partition.clone(),
     }
 }
 

@@ -1,5 +1,5 @@
 //! Owns the stream to the manager's `Tracker` service, which it opens whenever it has something to send and none is
-//! open. It knows nothing of what the messages say.
+//! open. Where there are several managers, each failure moves it on to the next.
 
 use std::error::Error;
 use std::time::Duration;
@@ -19,9 +19,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// After this long with no answer, the stream is taken for broken.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// The same, where another manager may have taken over from one that hangs.
+const FAILOVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Link {
-    endpoint: Endpoint,
+    /// The first is the one in use.
+    endpoints: Vec<Endpoint>,
+    /// The store and the epoch of the last manager that was obeyed.
+    obeyed: (u64, u64),
     /// Taken out during an exchange, so that one that fails or is cancelled leaves no answer to be taken for the next.
     stream: Option<Stream>,
     /// Whether a wake came while an answer was awaited.
@@ -47,29 +52,48 @@ impl From<Status> for Failure {
             Reason::Unspecified | Reason::Unavailable if status.message().is_empty() => {
                 Failure::Broken(status.code().to_string())
             }
-            Reason::Unspecified | Reason::Unavailable => Failure::Broken(status.message().to_owned()),
+            Reason::Unspecified | Reason::Unavailable | Reason::Standby => Failure::Broken(status.message().to_owned()),
             _ => Failure::Refused(status.message().to_owned()),
         }
     }
 }
 
 impl Link {
-    pub fn new(address: &str) -> anyhow::Result<Link> {
-        let endpoint = Endpoint::from_shared(format!("http://{address}")).ok();
-        let endpoint = endpoint.filter(|endpoint| endpoint.uri().port().is_some() && endpoint.uri().path() == "/");
-        let endpoint = endpoint.with_context(|| format!("the manager's address must be host:port, not {address:?}"))?;
-        Ok(Link { endpoint: endpoint.connect_timeout(CONNECT_TIMEOUT), stream: None, woken: false, ever_opened: false })
+    /// `addresses` has commas between those of several managers.
+    pub fn new(addresses: &str) -> anyhow::Result<Link> {
+        let endpoint = |address: &str| {
+            let endpoint = Endpoint::from_shared(format!("http://{}", address.trim())).ok();
+            let endpoint = endpoint.filter(|endpoint| endpoint.uri().port().is_some() && endpoint.uri().path() == "/");
+            let endpoint = endpoint.map(|endpoint| endpoint.connect_timeout(CONNECT_TIMEOUT));
+            endpoint.with_context(|| format!("the manager's address must be host:port, not {address:?}"))
+        };
+        let endpoints = addresses.split(',').map(endpoint).collect::<Result<_, _>>()?;
+        Ok(Link { endpoints, obeyed: (0, 0), stream: None, woken: false, ever_opened: false })
     }
 
-    /// Sends a registration or a heartbeat, and waits for its answer.
+    /// Sends a registration or a heartbeat, and waits for its answer. If a manager fails, the others are each tried once.
     pub async fn exchange(&mut self, message: v1::AgentMessage) -> Result<v1::Orders, Failure> {
+        for _ in 1..self.endpoints.len() {
+            match self.exchange_with_one(message.clone()).await {
+                Err(Failure::Broken(_)) => self.endpoints.rotate_left(1),
+                outcome => return outcome,
+            }
+        }
+        self.exchange_with_one(message).await
+    }
+
+    async fn exchange_with_one(&mut self, message: v1::AgentMessage) -> Result<v1::Orders, Failure> {
+        let limit = if self.endpoints.len() > 1 { FAILOVER_TIMEOUT } else { ANSWER_TIMEOUT };
         let exchange = async {
             let mut stream = self.send(message).await?;
             loop {
                 let received = stream.incoming.message().await?;
                 match received.ok_or_else(|| Failure::Broken("it ended the stream".into()))?.message {
+                    Some(Message::Orders(orders)) if orders.store_id == self.obeyed.0 && orders.epoch < self.obeyed.1 => {
+                        return Err(Failure::Broken(format!("a later one has replaced it, in epoch {}", self.obeyed.1)));
+                    }
                     Some(Message::Orders(orders)) => {
-                        self.stream = Some(stream);
+                        (self.stream, self.obeyed) = (Some(stream), (orders.store_id, orders.epoch));
                         return Ok(orders);
                     }
                     Some(Message::Wake(_)) => self.woken = true,
@@ -77,8 +101,8 @@ impl Link {
                 }
             }
         };
-        let late = || Failure::Broken(format!("no answer within {} s", ANSWER_TIMEOUT.as_secs()));
-        timeout(ANSWER_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(late()))
+        let late = || Failure::Broken(format!("no answer within {} s", limit.as_secs()));
+        timeout(limit, exchange).await.unwrap_or_else(|_| Err(late()))
     }
 
     /// Waits between exchanges. Gives true if the manager asks for a heartbeat, and false if the stream breaks. Safe to
@@ -106,7 +130,7 @@ impl Link {
             stream.outgoing.send(message).await.map_err(|_| Failure::Broken("the stream has closed".into()))?;
             return Ok(stream);
         }
-        let channel = self.endpoint.connect().await.map_err(|cause| Failure::Broken(root_cause(&cause)))?;
+        let channel = self.endpoints[0].connect().await.map_err(|cause| Failure::Broken(root_cause(&cause)))?;
         self.ever_opened = true;
         // Queued before the call, since a server may wait for it before it answers the call.
         let (outgoing, queue) = mpsc::channel(1);

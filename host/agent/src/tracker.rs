@@ -149,7 +149,9 @@ impl Tracker {
     fn compose(&mut self) -> Message {
         let report = Some(self.report());
         let Some(response_id) = self.response_id else {
+            let survivors = self.node.ledger().survivors();
             return Message::Registration(v1::Registration {
+                survivors,
                 version: env!("CARGO_PKG_VERSION").into(),
                 size: Some(self.node.settings.size.clone()),
                 physical: Some(self.node.settings.physical.clone()),

@@ -1,12 +1,19 @@
 //! Who may do what. Every access check is here.
 
-use crate::{Cluster, Error, Queue, QueueTree};
+use crate::{AppRecord, Cluster, Error, Queue, QueueTree, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Caller {
     pub user: String,
     /// The primary one first.
     pub groups: Vec<String>,
+}
+
+/// Who besides its owner and the admins has rights over an application. The core only carries `view`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct AppAcls {
+    pub view: String,
+    pub modify: String,
 }
 
 impl Caller {
@@ -28,6 +35,23 @@ impl Cluster {
         Err(Error::AccessDenied(format!("user {} is not in yarn.admin.acl", caller.user)))
     }
 
+    /// Puts in force those of `settings` that can change while the cluster runs. They are the admins, and the highest
+    /// priority that may be given from now on.
+    pub fn refresh_access(&mut self, settings: &Settings) {
+        self.settings.admin_acl.clone_from(&settings.admin_acl);
+        self.settings.max_priority = settings.max_priority;
+    }
+
+    pub fn may_submit(&self, caller: &Caller, path: &str) -> bool {
+        self.check_submit(caller, path, &[]).is_ok()
+    }
+
+    /// Whether `caller` may change any application in the queue `path`.
+    pub fn may_administer(&self, caller: &Caller, path: &str) -> bool {
+        let mut queues = QueueTree::lineage(path).filter_map(|path| self.queues.get(path));
+        !self.settings.acls || self.check_admin(caller).is_ok() || queues.any(|queue| caller.is_in(&queue.admin_acl))
+    }
+
     /// `new_queues` are those that would be made for the submission.
     pub(crate) fn check_submit(&self, caller: &Caller, path: &str, new_queues: &[Queue]) -> Result<(), Error> {
         let find = |path| self.queues.get(path).or_else(|| new_queues.iter().find(|queue| queue.path == path));
@@ -38,14 +62,10 @@ impl Cluster {
         Err(Error::AccessDenied(format!("user {} may not submit to the queue {path}", caller.user)))
     }
 
-    /// Whether `caller` may kill or change an application of `owner` in the queue `path`.
-    pub(crate) fn check_modify(&self, caller: &Caller, owner: &str, path: &str) -> Result<(), Error> {
-        let mut queues = QueueTree::lineage(path).filter_map(|path| self.queues.get(path));
-        let allowed = !self.settings.acls
-            || caller.user == owner
-            || self.check_admin(caller).is_ok()
-            || queues.any(|queue| caller.is_in(&queue.admin_acl));
-        if allowed {
+    /// Whether `caller` may kill or change the application.
+    pub(crate) fn check_modify(&self, caller: &Caller, app: &AppRecord) -> Result<(), Error> {
+        let (owner, path) = (&app.facts.user, &app.facts.queue);
+        if caller.user == *owner || caller.is_in(&app.acls.modify) || self.may_administer(caller, path) {
             return Ok(());
         }
         Err(Error::AccessDenied(format!("user {} is neither the owner, {owner}, nor an admin of {path}", caller.user)))

@@ -156,6 +156,7 @@ impl Cluster {
                 Timer::DrainOver(node) => state(node) == Some(NodeState::Decommissioning),
                 Timer::ForgetNode(node) => state(node).is_some_and(|state| !state.is_active()),
                 Timer::MasterSilent(app) | Timer::LifetimeOver(app) => self.apps.get(app).is_some(),
+                Timer::PauseOver | Timer::NodesOverdue => !self.away.is_empty(),
                 Timer::NeverStarted(key) => {
                     self.containers.get(key).is_some_and(|container| container.state == ContainerState::Acquired)
                 }

@@ -46,7 +46,7 @@ pub struct Load {
     pub cores: f32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct AppFacts {
     pub sequence: u64,
     pub queue: String,
@@ -58,7 +58,10 @@ pub struct AppFacts {
     pub tags: Vec<String>,
     pub priority: i32,
     pub submitted: Time,
+    /// These two are stored by name, beside the record.
+    #[serde(skip)]
     pub master_size: Resources,
+    #[serde(skip)]
     pub master_partition: PartitionKey,
     pub unmanaged: bool,
     pub active: bool,

@@ -13,6 +13,7 @@ use crate::machine::{AttemptEvent, ContainerEvent, Machine, NodeEvent};
 use crate::nodes::decommission::HostLists;
 use crate::nodes::target::Target;
 use crate::proposals::Turn;
+use crate::recovery::{Away, Journal};
 use crate::table::Table;
 use crate::{
     AppId, AppKey, AskKey, Change, ContainerId, ContainerKey, NodeId, NodeKey, PartitionKey, QueueTree, Resources,
@@ -32,6 +33,8 @@ pub struct Effects {
 pub struct Cluster {
     pub(crate) settings: Settings,
     pub(crate) started: Time,
+    pub(crate) epoch: u64,
+    pub(crate) journal: Journal,
     pub(crate) now: Time,
     pub(crate) deadlines: Deadlines,
     pub(crate) changes: Vec<Change>,
@@ -49,6 +52,8 @@ pub struct Cluster {
     /// Departed nodes too.
     pub(crate) nodes: Table<NodeKey, Node>,
     pub(crate) node_keys: FxHashMap<NodeId, NodeKey>,
+    /// Those that an earlier run knew, and that have not registered with this one.
+    pub(crate) away: BTreeMap<NodeId, Away>,
     pub(crate) hosts: FxHashMap<Arc<str>, Vec<NodeKey>>,
     /// Nodes in the order of their last change of state, for AMs to catch up on.
     pub(crate) node_news: BTreeMap<u64, NodeKey>,
@@ -126,6 +131,8 @@ impl Cluster {
                         "Application is killed by ResourceManager as it has exceeded the lifetime period.";
                     self.end_attempt(app, AttemptEvent::Kill, diagnostics.into());
                 }
+                Timer::PauseOver => tracing::warn!("scheduling resumes without {} of the nodes", self.away.len()),
+                Timer::NodesOverdue => self.give_up_on_all(),
                 Timer::NeverStarted(container) => {
                     self.abort(container, ContainerEvent::Expire, "Container expired since it was unused");
                 }

@@ -15,6 +15,9 @@ pub(crate) enum Timer {
     MasterSilent(AppKey),
     LifetimeOver(AppKey),
     NeverStarted(ContainerKey),
+    /// After a restart: the scheduler waits no longer for nodes, and those that are still away are lost.
+    PauseOver,
+    NodesOverdue,
 }
 
 #[derive(Default)]

@@ -7,9 +7,13 @@ pub const INVALID: i32 = -1000;
 pub const ABORTED: i32 = -100;
 pub const DISKS_FAILED: i32 = -101;
 pub const PREEMPTED: i32 = -102;
+pub const KILLED_EXCEEDED_VMEM: i32 = -103;
+pub const KILLED_EXCEEDED_PMEM: i32 = -104;
 pub const KILLED_BY_APPMASTER: i32 = -105;
 pub const KILLED_BY_RESOURCEMANAGER: i32 = -106;
 pub const KILLED_AFTER_APP_COMPLETION: i32 = -107;
+pub const KILLED_BY_CONTAINER_SCHEDULER: i32 = -108;
+pub const KILLED_FOR_EXCESS_LOGS: i32 = -109;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Exit {

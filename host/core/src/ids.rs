@@ -31,6 +31,18 @@ pub struct ContainerId {
 
 const EPOCH_SHIFT: u32 = 40;
 
+impl ContainerId {
+    /// How many runs of the manager came before the one that granted it.
+    pub fn epoch(&self) -> u64 {
+        self.number >> EPOCH_SHIFT
+    }
+
+    /// The number that an attempt counts its containers on from.
+    pub(crate) fn before_first(epoch: u64) -> u64 {
+        epoch << EPOCH_SHIFT
+    }
+}
+
 /// `host:port`, where the node's agent listens.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId {

@@ -87,8 +87,17 @@ impl Cluster {
         let mut state = ContainerState::New;
         self.invalid_transitions.step(&id, &mut state, ContainerEvent::Start);
         let request_id = wish.request_id;
-        let container =
-            Container { id, state, facts, request_id, version: 0, notice: None, overcommitted: false, growth: None };
+        let container = Container {
+            id,
+            state,
+            facts,
+            request_id,
+            version: 0,
+            grew: false,
+            notice: None,
+            overcommitted: false,
+            growth: None,
+        };
         let key = self.add_container(container);
 
         if grows.is_some() {

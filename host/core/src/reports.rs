@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::deadlines::Timer;
 use crate::machine::{AppState, ContainerState, NodeState};
 use crate::{
-    Amounts, AppId, AppKey, AppRecord, AskFacts, Cluster, ContainerId, ContainerKey, Error, Load, NodeId, NodeKey,
-    PartitionKey, Policy, QueueTree, Resources, Target, Time,
+    Amounts, AppId, AppKey, AppRecord, AskFacts, Cluster, ContainerId, ContainerKey, Error, Grant, Load, NodeId,
+    NodeKey, PartitionKey, Policy, QueueTree, Resources, Target, Time,
 };
 
 /// `allocated` is what runs on the nodes, whichever partition it asked for, so that the figures add up.
@@ -24,6 +24,17 @@ pub struct Totals {
 impl Totals {
     pub fn available(&self) -> Resources {
         (self.total - self.allocated).at_least_zero()
+    }
+
+    fn plus(self, other: Totals) -> Totals {
+        Totals {
+            total: self.total + other.total,
+            allocated: self.allocated + other.allocated,
+            pending: self.pending + other.pending,
+            nodes: self.nodes + other.nodes,
+            containers: self.containers + other.containers,
+            pending_containers: self.pending_containers + other.pending_containers,
+        }
     }
 }
 
@@ -59,6 +70,14 @@ pub struct AppReport<'a> {
     pub used: Resources,
     pub pending: Resources,
     pub containers: usize,
+    /// What its containers have held so far, times how long.
+    pub memory_mb_seconds: u64,
+    pub vcore_seconds: u64,
+    /// Empty for the default one, and once it has ended.
+    pub master_partition: &'a str,
+    /// Room that nodes hold for its asks.
+    pub reserved: Resources,
+    pub reserved_containers: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +89,7 @@ pub struct ContainerReport {
     pub priority: i32,
     pub allocated: Time,
     pub master: bool,
+    pub http_port: u16,
 }
 
 /// Includes the queues beneath it.
@@ -82,14 +102,7 @@ pub struct QueueUsage {
 
 impl Cluster {
     pub fn totals(&self) -> Totals {
-        self.partitions.values().map(|partition| partition.totals).fold(Totals::default(), |sum, part| Totals {
-            total: sum.total + part.total,
-            allocated: sum.allocated + part.allocated,
-            pending: sum.pending + part.pending,
-            nodes: sum.nodes + part.nodes,
-            containers: sum.containers + part.containers,
-            pending_containers: sum.pending_containers + part.pending_containers,
-        })
+        self.partitions.values().map(|partition| partition.totals).fold(Totals::default(), Totals::plus)
     }
 
     /// The default one first.
@@ -117,6 +130,11 @@ impl Cluster {
         count(self.apps.values().map(|app| &app.record).chain(self.finished.records.values()).map(|app| app.state))
     }
 
+    /// How many applications have ended in each state since the start, whether or not they are still on record.
+    pub fn ended_app_counts(&self) -> &BTreeMap<AppState, u64> {
+        &self.finished.counts
+    }
+
     pub fn app(&self, id: AppId) -> Result<AppReport<'_>, Error> {
         let live = self.app_keys.get(&id).map(|&key| self.live_report(key));
         live.or_else(|| self.finished.records.get(&id).map(finished_report))
@@ -134,6 +152,12 @@ impl Cluster {
     pub fn container(&self, id: ContainerId) -> Result<ContainerReport, Error> {
         let report = self.container_keys.get(&id).map(|&key| self.container_report(key));
         report.ok_or_else(|| Error::NotFound(format!("{id} is not among the live containers")))
+    }
+
+    /// A live container as it is now, with its owner.
+    pub fn live_grant(&self, id: ContainerId) -> Option<(Grant, String)> {
+        let key = *self.container_keys.get(&id)?;
+        Some((self.grant(key), self.apps[self.containers[key].facts.app].record.facts.user.clone()))
     }
 
     /// The live ones, sorted by id.
@@ -169,6 +193,32 @@ impl Cluster {
         usage
     }
 
+    /// By path and partition, with the queues beneath. `allocated` is what runs on the partition's nodes, and `total` and
+    /// `nodes` are zero.
+    pub fn queue_totals(&self) -> BTreeMap<(&str, &str), Totals> {
+        let mut sums = BTreeMap::<_, Totals>::new();
+        for app in self.apps.values() {
+            let mut own = BTreeMap::<&str, Totals>::new();
+            for facts in app.containers.iter().map(|&key| &self.containers[key].facts) {
+                let totals = own.entry(&self.partitions[self.nodes[facts.node].partition()].name).or_default();
+                totals.allocated += facts.size;
+                totals.containers += 1;
+            }
+            for ask in app.asks.values().map(|&key| &self.asks[key]) {
+                let totals = own.entry(&self.partitions[ask.facts.partition].name).or_default();
+                totals.pending += ask.facts.size * i64::from(ask.count);
+                totals.pending_containers += i64::from(ask.count);
+            }
+            for path in QueueTree::lineage(&app.record.facts.queue) {
+                for (&partition, &totals) in &own {
+                    let sum = sums.entry((path, partition)).or_default();
+                    *sum = sum.plus(totals);
+                }
+            }
+        }
+        sums
+    }
+
     /// Why the application's first open ask is not being granted, or `None` if it has none.
     pub fn why_waiting(&mut self, policy: &mut dyn Policy, id: AppId) -> Option<String> {
         let key = *self.app_keys.get(&id)?;
@@ -186,7 +236,9 @@ impl Cluster {
                 node.partition == ask.partition || (may_borrow && !self.partitions[node.partition].exclusive)
             })
         };
-        if active().next().is_none() {
+        if self.paused_until().is_some() {
+            Some(format!("the manager has restarted, and waits for {} of its nodes to return", self.away.len()))
+        } else if active().next().is_none() {
             Some("the cluster has no nodes; it will start when an agent joins".into())
         } else if open().next().is_none() {
             Some(match active().find_map(|node| Some((&node.id, node.unhealthy.as_ref()?))) {
@@ -228,7 +280,19 @@ impl Cluster {
 
     fn live_report(&self, key: AppKey) -> AppReport<'_> {
         let app = &self.apps[key];
-        AppReport { record: &app.record, used: app.used, pending: app.pending, containers: app.containers.len() }
+        let [memory_mb_seconds, vcore_seconds] = app.record.held.at(self.now, &app.used).seconds();
+        let asks = || app.asks.values().map(|&ask| &self.asks[ask]);
+        AppReport {
+            record: &app.record,
+            used: app.used,
+            pending: app.pending,
+            containers: app.containers.len(),
+            memory_mb_seconds,
+            vcore_seconds,
+            master_partition: &self.partitions[app.record.facts.master_partition].name,
+            reserved: asks().map(|ask| ask.facts.size * ask.holds.len() as i64).sum(),
+            reserved_containers: asks().map(|ask| ask.holds.len()).sum(),
+        }
     }
 
     fn container_report(&self, key: ContainerKey) -> ContainerReport {
@@ -241,12 +305,24 @@ impl Cluster {
             priority: container.facts.priority,
             allocated: container.facts.allocated,
             master: container.facts.master,
+            http_port: self.nodes[container.facts.node].http_port,
         }
     }
 }
 
 fn finished_report(record: &AppRecord) -> AppReport<'_> {
-    AppReport { record, used: Resources::ZERO, pending: Resources::ZERO, containers: 0 }
+    let [memory_mb_seconds, vcore_seconds] = record.held.seconds();
+    AppReport {
+        record,
+        used: Resources::ZERO,
+        pending: Resources::ZERO,
+        containers: 0,
+        memory_mb_seconds,
+        vcore_seconds,
+        master_partition: "",
+        reserved: Resources::ZERO,
+        reserved_containers: 0,
+    }
 }
 
 fn count<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u32> {

@@ -16,7 +16,7 @@ pub const MAX_AMOUNT: i64 = 1 << 40;
 /// An amount of each of the cluster's [`ResourceTypes`], in their order: memory in MiB, vcores, and the rest.
 ///
 /// Arithmetic wraps, so that no sum of hostile asks can panic and taking them away again restores the total.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Resources(pub [i64; MAX_RESOURCE_TYPES]);
 
 impl Resources {
@@ -104,7 +104,7 @@ impl Sum for Resources {
 }
 
 /// Resources by name, not yet checked.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Amounts {
     pub memory_mb: i64,
     pub vcores: i64,

@@ -20,6 +20,8 @@ pub struct Settings {
 
     pub heartbeat_ms: u32,
     pub node_expiry_ms: u64,
+    /// How long scheduling waits for the nodes after a restart.
+    pub recovery_wait_ms: u64,
     /// The oldest agent that may register, as the numbers between the dots.
     pub min_agent_version: Vec<u32>,
     pub queuing_limit: u32,
@@ -65,6 +67,7 @@ impl Default for Settings {
             resources: ResourceTypes::default(),
             heartbeat_ms: 1000,
             node_expiry_ms: 600_000,
+            recovery_wait_ms: 10_000,
             min_agent_version: Vec::new(),
             queuing_limit: 0,
             drain_timeout_s: 3600,

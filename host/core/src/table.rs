@@ -12,7 +12,7 @@ pub(crate) trait Key: Copy {
 
 macro_rules! keys {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u32);
 
         impl Key for $name {
@@ -54,6 +54,10 @@ impl<K: Key, V> Table<K, V> {
 
     pub fn get(&self, key: K) -> Option<&V> {
         self.0.get(key.index())
+    }
+
+    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
+        self.0.get_mut(key.index())
     }
 
     pub fn len(&self) -> usize {

@@ -43,6 +43,10 @@ impl Agents {
         }
     }
 
+    pub fn wake_all(&self) {
+        self.known.values().filter_map(|agent| agent.waker.upgrade()).for_each(|waker| waker.notify_one());
+    }
+
     /// Those of the active nodes, by node.
     pub fn plugins(&self, cluster: &Cluster) -> Vec<v1::Plugin> {
         let mut agents: Vec<_> = self.known.iter().filter(|(id, _)| is_active(cluster, id)).collect();

@@ -10,6 +10,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::agents::Agents;
+use crate::durable::{Progress, Role};
 use crate::waiters::Waiters;
 
 /// Senders wait while a lane is full.
@@ -25,6 +26,8 @@ const TICK_MS: u64 = 500;
 const STACK_BYTES: usize = 8 << 20;
 
 pub struct State {
+    pub role: Role,
+    pub progress: Progress,
     pub cluster: Cluster,
     pub policies: Policies,
     pub agents: Agents,
@@ -68,14 +71,15 @@ impl Clock {
 }
 
 impl State {
-    pub fn new(cluster: Cluster, policies: Policies) -> State {
+    pub fn new(cluster: Cluster, policies: Policies, role: Role, progress: Progress) -> State {
         let (agents, waiters, refresh_error, scheduler_down) = Default::default();
-        State { cluster, policies, agents, waiters, refresh_error, scheduler_down }
+        State { role, progress, cluster, policies, agents, waiters, refresh_error, scheduler_down }
     }
 
     /// Lets the scheduler act on a batch, and tells those who have news.
     fn settle(&mut self) {
         self.policies.take_turn(&mut self.cluster);
+        self.progress.hand_over(&mut self.cluster);
         let effects = self.cluster.take_effects();
         self.agents.wake(&effects.nodes, &self.cluster);
         self.waiters.answer_due(effects.masters, &mut self.cluster, &mut self.policies);
@@ -127,6 +131,9 @@ impl Loop {
 
     fn next_due(&self) -> Time {
         let State { cluster, policies, waiters, .. } = &self.state;
+        if self.state.role.check_active().is_err() {
+            return cluster.now() + TICK_MS;
+        }
         let times = [
             cluster.next_deadline().map(|deadline| deadline.max(self.grace_until)),
             policies.next_turn(cluster),
@@ -138,9 +145,10 @@ impl Loop {
 
     fn run_batch(&mut self, first: Option<Job>) {
         let (state, now) = (&mut self.state, self.clock.now());
+        state.check_lease();
         // If the whole process was paused, live nodes' heartbeats are still in their sockets. A grace follows no other
         // directly, so that things still expire on a manager that is always late.
-        if now - state.cluster.now() > 2 * TICK_MS && self.grace_until < state.cluster.now() {
+        if now.saturating_sub(state.cluster.now()) > 2 * TICK_MS && self.grace_until < state.cluster.now() {
             self.grace_until = now + 2 * TICK_MS.max(state.cluster.settings().heartbeat_ms.into());
         }
         state.cluster.set_time(now);
@@ -152,6 +160,11 @@ impl Loop {
             && let Ok(job) = self.normal.try_recv()
         {
             job(state);
+        }
+        // A job may have put another cluster in its place.
+        state.cluster.set_time(now);
+        if state.role.check_active().is_err() {
+            return;
         }
         if now >= self.grace_until {
             state.cluster.expire();

@@ -12,8 +12,9 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Status};
 
-use crate::event_loop::{Inbox, Lane, State};
-use crate::keys::Keys;
+use crate::durable::{Barrier, Meta};
+use crate::event_loop::{Clock, Inbox, Lane, State};
+use crate::keys::{Intervals, Keys};
 use crate::racks::Racks;
 use crate::setup::Site;
 use crate::wire;
@@ -31,8 +32,8 @@ pub(crate) struct Shared {
     /// As they were at the start.
     pub config: Config,
     pub settings: Settings,
-    /// When the manager started, which tells this run from others.
-    pub started: u64,
+    pub clock: Clock,
+    pub key_intervals: Intervals,
     pub keys: Keys,
     pub groups: Swapped<Groups>,
     pub racks: Swapped<Racks>,
@@ -45,7 +46,7 @@ pub(crate) struct Shared {
 pub(crate) struct Swapped<T>(RwLock<Arc<T>>);
 
 impl<T> Swapped<T> {
-    fn new(value: T) -> Self {
+    pub fn new(value: T) -> Self {
         Swapped(RwLock::new(Arc::new(value)))
     }
 
@@ -59,7 +60,12 @@ impl<T> Swapped<T> {
 }
 
 pub(crate) fn stopping<E>(_: E) -> Status {
-    Reason::Unavailable.status("the manager is stopping")
+    Reason::Unavailable.status("the manager is stopping, or stepping down")
+}
+
+pub(crate) async fn stored(barrier: Barrier) -> Result<(), Status> {
+    let unstored = |cause| Reason::Unavailable.status(format!("the change is not stored: {cause}"));
+    barrier.await.map_err(stopping)?.map_err(unstored)
 }
 
 /// Runs what may block on a thread that is meant for it.
@@ -68,12 +74,19 @@ pub(crate) async fn blocking<R: Send + 'static>(work: impl FnOnce() -> R + Send 
 }
 
 impl Handle {
-    pub(crate) fn new(inbox: Inbox, config: Config, site: Site, started: u64, stop: CancellationToken) -> Handle {
+    pub(crate) fn new(
+        inbox: Inbox,
+        config: Config,
+        site: Site,
+        (clock, meta): (Clock, Option<&Meta>),
+        stop: CancellationToken,
+    ) -> Handle {
         Handle(Arc::new(Shared {
             inbox,
             config,
-            started,
-            keys: Keys::new(site.key_intervals, &site.settings, started),
+            clock,
+            key_intervals: site.key_intervals,
+            keys: Keys::new(meta, site.key_intervals, &site.settings),
             settings: site.settings,
             groups: Swapped::new(site.groups),
             racks: Swapped::new(site.racks),
@@ -95,11 +108,22 @@ impl Handle {
         let (reply, outcome) = oneshot::channel();
         let job = move |state: &mut State| {
             if !reply.is_closed() {
-                let _ = reply.send(job(state));
+                let _ = reply.send(state.role.check_active().and_then(|()| job(state).map_err(wire::status)));
             }
         };
         self.0.inbox.send(lane, Box::new(job)).await;
-        outcome.await.map_err(stopping)?.map_err(wire::status)
+        outcome.await.map_err(stopping)?
+    }
+
+    /// As [`Handle::run`], but returns only once what the job did is durable.
+    pub(crate) async fn run_durably<R: Send + 'static>(
+        &self,
+        lane: Lane,
+        job: impl FnOnce(&mut State) -> Result<R, Error> + Send + 'static,
+    ) -> Result<R, Status> {
+        let (outcome, barrier) =
+            self.run(lane, |state| Ok((job(state)?, state.progress.barrier(&state.cluster)))).await?;
+        stored(barrier).await.map(|()| outcome)
     }
 
     /// As [`Handle::run`], for a job that needs the scheduler, and so has to wait if that is being rebuilt.

@@ -3,26 +3,34 @@
 //! As in YARN, a new container or node key goes out to the agents first, and signs only once they have all had time to
 //! get it. A new AM key signs at once, and the one before is accepted until the next roll.
 
+use std::cell::OnceCell;
+use std::num::NonZeroU64;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
 
 use heddle_config::{Config, Error};
-use heddle_core::{AttemptId, Grant, Settings};
-use heddle_proto::v1;
-use heddle_token::{Claim, ContainerClaim, Key, MasterClaim, NodeClaim, TokenError};
+use heddle_core::{AttemptId, Grant, Settings, Time};
+use heddle_proto::v1::{self, Reason};
+use heddle_token::{Claim, ContainerClaim, Key, MasterClaim, NodeClaim};
+use heddle_transport::now_ms;
+use serde::{Deserialize, Serialize};
+use tonic::Status;
+
+use crate::durable::Meta;
+use crate::handle::Swapped;
 
 #[derive(Clone, Copy)]
 pub struct Intervals {
-    containers_ms: u64,
-    nodes_ms: u64,
-    masters_ms: u64,
+    containers_ms: NonZeroU64,
+    nodes_ms: NonZeroU64,
+    masters_ms: NonZeroU64,
 }
 
 impl Intervals {
     pub fn read(config: &Config) -> Result<Intervals, Error> {
         let read = |kind| {
             let key = format!("yarn.resourcemanager.{kind}.master-key-rolling-interval-secs");
-            Ok::<_, Error>((config.integer(&key, 86_400, 1..=i64::MAX)? as u64).saturating_mul(1000))
+            let seconds = config.integer(&key, 86_400, 1..=i64::MAX)? as u64;
+            Ok::<_, Error>(NonZeroU64::new(seconds.saturating_mul(1000)).expect("it is at least a second"))
         };
         Ok(Intervals {
             containers_ms: read("container-tokens")?,
@@ -32,13 +40,68 @@ impl Intervals {
     }
 }
 
+/// All that is stored of the keys. Each is derived from the root, its kind and its number of rolls, so a roll needs no
+/// write and every manager that has the store has the same keys.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Secrets {
+    root: Vec<u8>,
+    containers: Schedule,
+    nodes: Schedule,
+    masters: Schedule,
+}
+
+/// When a key rolls, by the wall clock. The number of rolls is the key's id.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Schedule {
+    since: Time,
+    rolls_then: u64,
+    interval_ms: NonZeroU64,
+}
+
+impl Schedule {
+    /// The number of rolls, and the time since the last.
+    fn at(self, now: Time) -> (u64, u64) {
+        let age_ms = now.saturating_sub(self.since);
+        (self.rolls_then + age_ms / self.interval_ms, age_ms % self.interval_ms)
+    }
+
+    fn with_interval(self, interval_ms: NonZeroU64, now: Time) -> Schedule {
+        let (rolls_then, since_roll_ms) = self.at(now);
+        let since = now - since_roll_ms.min(interval_ms.get() - 1);
+        if interval_ms == self.interval_ms { self } else { Schedule { since, rolls_then, interval_ms } }
+    }
+}
+
+impl Secrets {
+    pub fn new(intervals: Intervals, now: Time) -> Secrets {
+        // Random, so that an agent's key from another store is not taken for the present one.
+        let schedule = |interval_ms| Schedule { since: now, rolls_then: fastrand::u64(2..1 << 30), interval_ms };
+        Secrets {
+            root: Key::random(0).secret,
+            containers: schedule(intervals.containers_ms),
+            nodes: schedule(intervals.nodes_ms),
+            masters: schedule(intervals.masters_ms),
+        }
+    }
+
+    /// The keys in force stay so.
+    pub fn with_intervals(self, intervals: Intervals, now: Time) -> Secrets {
+        Secrets {
+            containers: self.containers.with_interval(intervals.containers_ms, now),
+            nodes: self.nodes.with_interval(intervals.nodes_ms, now),
+            masters: self.masters.with_interval(intervals.masters_ms, now),
+            ..self
+        }
+    }
+}
+
 /// Rolls when it is looked at, so it needs no timer.
 struct Ring {
-    interval_ms: u64,
+    root: Key,
+    schedule: Schedule,
     /// How long after a roll the key before still signs.
     activation_ms: u64,
-    first_id: u32,
-    /// The number of rolls so far, with the newest key and the one before.
+    /// The most rolls seen so far, with the newest key and the one before.
     keys: Mutex<(u64, Arc<[Key; 2]>)>,
 }
 
@@ -48,24 +111,35 @@ pub struct Pair {
     newest_signs: bool,
 }
 
+fn derive(root: &Key, rolls: u64) -> Key {
+    root.derive(rolls as i32, &rolls.to_string())
+}
+
+fn derive_pair(root: &Key, rolls: u64) -> (u64, Arc<[Key; 2]>) {
+    (rolls, Arc::new([derive(root, rolls), derive(root, rolls.wrapping_sub(1))]))
+}
+
 impl Ring {
-    fn new(interval_ms: u64, activation_ms: u64) -> Ring {
-        // Random, so that an agent's key from another run of the manager is not taken for the present one.
-        let first_id = fastrand::u32(2..1 << 30);
-        let keys = Arc::new([first_id, first_id - 1].map(|id| Key::random(id as i32)));
-        Ring { interval_ms, activation_ms: activation_ms.min(interval_ms / 2), first_id, keys: Mutex::new((0, keys)) }
+    fn new(root: Key, schedule: Schedule, activation_ms: u64) -> Ring {
+        let keys = Mutex::new(derive_pair(&root, schedule.rolls_then));
+        Ring { root, schedule, activation_ms: activation_ms.min(schedule.interval_ms.get() / 2), keys }
     }
 
-    fn at(&self, age_ms: u64) -> Pair {
-        let due = age_ms / self.interval_ms;
+    fn at(&self, now: Time) -> Pair {
+        let (rolls, since_roll_ms) = self.schedule.at(now);
         let mut held = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
-        let (rolls, keys) = &mut *held;
-        for roll in (*rolls + 1).max(due.saturating_sub(1))..=due {
-            let id = self.first_id.wrapping_add(roll as u32) as i32;
-            (*rolls, *keys) = (roll, Arc::new([Key::random(id), keys[0].clone()]));
+        if held.0 < rolls {
+            *held = derive_pair(&self.root, rolls);
         }
-        let since_roll_ms = age_ms.saturating_sub(*rolls * self.interval_ms);
-        Pair { keys: keys.clone(), newest_signs: *rolls == 0 || since_roll_ms >= self.activation_ms }
+        let since_roll_ms = if held.0 == rolls { since_roll_ms } else { 0 };
+        Pair { keys: held.1.clone(), newest_signs: since_roll_ms >= self.activation_ms }
+    }
+
+    /// The newest key, the one before, or the next, which a manager whose clock is ahead may have used.
+    fn find(&self, id: i32, now: Time) -> Option<Key> {
+        let Pair { keys, .. } = self.at(now);
+        let next = || (id == keys[0].id.wrapping_add(1)).then(|| derive(&self.root, self.schedule.at(now).0 + 1));
+        keys.iter().find(|key| key.id == id).cloned().or_else(next)
     }
 }
 
@@ -80,12 +154,40 @@ impl Pair {
 }
 
 pub struct Keys {
-    born: Instant,
-    manager_id: u64,
     container_expiry_ms: u64,
+    activation_ms: u64,
+    term: Swapped<Term>,
+}
+
+/// What changes when a manager takes over.
+struct Term {
+    run: Run,
+    /// False while the keys are a stand-in for those in a store that this manager has never opened.
+    is_real: bool,
     containers: Ring,
     nodes: Ring,
     masters: Ring,
+}
+
+/// Tells a run of a manager from others.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub started: Time,
+    pub store_id: u64,
+    pub epoch: u64,
+}
+
+impl Term {
+    fn new(Meta { started, store_id, epoch, secrets, .. }: &Meta, is_real: bool, activation_ms: u64) -> Term {
+        let root = |kind| Key { id: 0, secret: secrets.root.clone() }.derive(0, kind);
+        Term {
+            run: Run { started: *started, store_id: *store_id, epoch: *epoch },
+            is_real,
+            containers: Ring::new(root("containers"), secrets.containers, activation_ms),
+            nodes: Ring::new(root("nodes"), secrets.nodes, activation_ms),
+            masters: Ring::new(root("masters"), secrets.masters, 0),
+        }
+    }
 }
 
 /// The keys at one moment, for all the tokens of one reply.
@@ -93,49 +195,56 @@ pub struct Mint {
     pub containers: Pair,
     pub nodes: Pair,
     pub masters: Pair,
-    manager_id: u64,
+    pub run: Run,
     /// By the wall clock, which is what agents compare it with.
     expires: u64,
 }
 
 impl Keys {
-    pub fn new(intervals: Intervals, settings: &Settings, manager_id: u64) -> Keys {
+    /// With no `meta`, no token is judged until [`Keys::take`].
+    pub fn new(meta: Option<&Meta>, intervals: Intervals, settings: &Settings) -> Keys {
         let activation_ms = (settings.node_expiry_ms / 2).saturating_mul(3);
-        Keys {
-            born: Instant::now(),
-            manager_id,
-            container_expiry_ms: settings.container_expiry_ms,
-            containers: Ring::new(intervals.containers_ms, activation_ms),
-            nodes: Ring::new(intervals.nodes_ms, activation_ms),
-            masters: Ring::new(intervals.masters_ms, 0),
-        }
+        let term = Term::new(meta.unwrap_or(&Meta::first(intervals, now_ms())), meta.is_some(), activation_ms);
+        Keys { container_expiry_ms: settings.container_expiry_ms, activation_ms, term: Swapped::new(term) }
+    }
+
+    pub fn take(&self, meta: &Meta) {
+        self.term.set(Term::new(meta, true, self.activation_ms));
     }
 
     pub fn mint(&self) -> Mint {
-        let age_ms = self.age_ms();
+        let (term, now) = (self.term.get(), now_ms());
         Mint {
-            containers: self.containers.at(age_ms),
-            nodes: self.nodes.at(age_ms),
-            masters: self.masters.at(age_ms),
-            manager_id: self.manager_id,
-            expires: heddle_transport::now_ms().saturating_add(self.container_expiry_ms),
+            containers: term.containers.at(now),
+            nodes: term.nodes.at(now),
+            masters: term.masters.at(now),
+            run: term.run,
+            expires: now.saturating_add(self.container_expiry_ms),
         }
     }
 
     /// The attempt whose AM holds `token`, and the id of the key that signed it.
-    pub fn verify_master(&self, token: &v1::Token) -> Result<(AttemptId, i32), TokenError> {
-        let pair = self.masters.at(self.age_ms());
-        let (claim, key_id) = MasterClaim::verify(token, |id| pair.keys.iter().find(|key| key.id == id))?;
+    pub fn verify_master(&self, token: &v1::Token) -> Result<(AttemptId, i32), Status> {
+        let (term, found) = (self.real_term()?, OnceCell::new());
+        let (claim, key_id) =
+            MasterClaim::verify(token, |id| found.get_or_init(|| term.masters.find(id, now_ms())).as_ref())?;
         Ok((claim.attempt, key_id))
+    }
+
+    pub fn restore_master(&self, identifier: Vec<u8>) -> Result<v1::Token, Status> {
+        let (term, found) = (self.real_term()?, OnceCell::new());
+        Ok(MasterClaim::restore(identifier, |id| found.get_or_init(|| term.masters.find(id, now_ms())).as_ref())?)
     }
 
     /// The least time for which a new AM token is accepted.
     pub fn master_token_life_ms(&self) -> u64 {
-        self.masters.interval_ms
+        self.term.get().masters.schedule.interval_ms.get()
     }
 
-    fn age_ms(&self) -> u64 {
-        self.born.elapsed().as_millis() as u64
+    fn real_term(&self) -> Result<Arc<Term>, Status> {
+        Some(self.term.get())
+            .filter(|term| term.is_real)
+            .ok_or_else(|| Reason::Standby.status("this manager is on standby"))
     }
 }
 
@@ -156,7 +265,7 @@ impl Mint {
             user: user.into(),
             size,
             expires: self.expires,
-            manager_id: self.manager_id,
+            manager_id: self.run.started,
             priority: grant.priority,
             created: grant.allocated,
             partition: grant.partition.to_string(),
@@ -172,28 +281,44 @@ impl Mint {
 mod tests {
     use super::*;
 
+    fn every(interval_ms: u64) -> Schedule {
+        Schedule { since: 0, rolls_then: 10, interval_ms: interval_ms.try_into().unwrap() }
+    }
+
     #[test]
     fn a_new_key_goes_out_before_it_signs() {
-        let ring = Ring::new(1000, 300);
-        let first = ring.at(0).newest().id;
-        for (case, age_ms, newest, signing) in [
-            ("the first key signs at once", 0, 0, 0),
-            ("just before a roll", 999, 0, 0),
-            ("just after it", 1000, 1, 0),
-            ("once agents have had time", 1300, 1, 1),
-            ("a reader whose clock is a moment behind", 999, 1, 0),
-            ("after rolls that no one saw", 9100, 9, 8),
+        let ring = Ring::new(Key::random(0), every(1000), 300);
+        for (case, now, newest, signing) in [
+            ("just before a roll", 999, 10, 10),
+            ("just after it", 1000, 11, 10),
+            ("once agents have had time", 1300, 11, 11),
+            ("a reader whose clock is a moment behind", 999, 11, 10),
+            ("after rolls that no one saw", 9100, 19, 18),
         ] {
-            let pair = ring.at(age_ms);
-            assert_eq!((pair.newest().id - first, pair.signing().id - first), (newest, signing), "{case}");
+            let pair = ring.at(now);
+            assert_eq!((pair.newest().id, pair.signing().id), (newest, signing), "{case}");
         }
     }
 
     #[test]
-    fn a_key_keeps_its_secret_as_it_ages() {
-        let ring = Ring::new(1000, 300);
-        let (old, new) = (ring.at(0), ring.at(1000));
-        assert_eq!(old.newest().secret, new.signing().secret);
-        assert_ne!(old.newest().secret, new.newest().secret);
+    fn two_managers_with_one_root_have_the_same_keys() {
+        let root = Key::random(0);
+        let [ahead, behind] = [(); 2].map(|()| Ring::new(root.clone(), every(1000), 0));
+        let key = ahead.at(5000).newest().clone();
+        for (now, is_known) in [(3999, false), (4000, true), (5000, true), (6999, true), (7000, false)] {
+            assert_eq!(
+                behind.find(key.id, now).map(|found| found.secret),
+                is_known.then(|| key.secret.clone()),
+                "{now}"
+            );
+        }
+        assert_ne!(ahead.at(6000).newest().secret, key.secret);
+    }
+
+    #[test]
+    fn a_new_interval_keeps_the_key_in_force() {
+        for interval_ms in [100, 1_000_000] {
+            assert_eq!(every(1000).with_interval(interval_ms.try_into().unwrap(), 5500).at(5500).0, 15);
+        }
     }
 }

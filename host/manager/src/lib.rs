@@ -4,6 +4,7 @@
 //! signing tokens) happens off that thread. `docs/manager.md` has the keys and limits that operators see.
 
 mod agents;
+mod durable;
 mod event_loop;
 mod handle;
 mod keys;
@@ -15,6 +16,7 @@ mod setup;
 mod waiters;
 mod wire;
 
+pub use durable::{offline, take_own_keys};
 pub use handle::Handle;
 pub use manager::Manager;
 pub use setup::{Checked, check};

@@ -5,17 +5,22 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use heddle_config::Config;
 use heddle_runtime::{Runtime, Watcher};
+use heddle_store::Store;
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::durable::{Backend, Meta, Opened, Role, take_own_keys};
 use crate::event_loop::{self, Clock, State};
-use crate::setup::{ADDRESS_KEY, DEFAULT_ADDRESS, Setup};
+use crate::setup::{ADDRESS_KEY, DEFAULT_ADDRESS, Setup, Site};
 use crate::{Handle, services};
+
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Runs until it is stopped or dropped.
 pub struct Manager {
@@ -24,13 +29,15 @@ pub struct Manager {
     handle: Handle,
     server: JoinHandle<anyhow::Result<()>>,
     stop: DropGuard,
+    /// The writer, or the election.
+    storing: JoinSet<()>,
     _tasks: JoinSet<()>,
     _watcher: Option<Watcher>,
     _data_lock: File,
 }
 
 /// Makes the data folder, and keeps other managers out of it until the file is dropped.
-fn lock(data: &Path) -> anyhow::Result<File> {
+pub(crate) fn lock(data: &Path) -> anyhow::Result<File> {
     let unusable = || format!("cannot use the data folder {}", data.display());
     let file =
         fs::create_dir_all(data).and_then(|()| File::create(data.join("manager.lock"))).with_context(unusable)?;
@@ -43,7 +50,8 @@ fn lock(data: &Path) -> anyhow::Result<File> {
 
 impl Manager {
     /// Returns once it listens, and has written its address to the file `address` in `data`.
-    pub async fn start(config: Config, data: &Path, runtime: Runtime) -> anyhow::Result<Manager> {
+    pub async fn start(mut config: Config, data: &Path, runtime: Runtime) -> anyhow::Result<Manager> {
+        take_own_keys(&mut config)?;
         let listener = heddle_transport::listen(&config, ADDRESS_KEY, DEFAULT_ADDRESS).await?;
         let address = listener.local_addr()?;
         let data_lock = lock(data)?;
@@ -55,18 +63,43 @@ impl Manager {
         let on_change = changed.clone();
         let watcher = config.dir().map(|dir| heddle_runtime::watch(dir, move || on_change.notify_one())).transpose()?;
 
-        let (clock, own_config) = (Clock::start(), config.clone());
-        let setup = spawn_blocking(move || Setup::read(own_config, &runtime, clock.now())).await??;
-        let Setup { cluster, policies, site, warnings } = setup;
-        config.warnings().iter().chain(&warnings).for_each(|warning| tracing::warn!("{warning}"));
+        let mut warnings = config.warnings().to_vec();
+        let site = Site::read(&config, &mut warnings)?;
+        let (mut opened, stored) = match site.backend {
+            Backend::File => Some(Opened::read(Store::File(Backend::file(data)), site.key_intervals).await?).unzip(),
+            Backend::None | Backend::ZooKeeper(_) => (None, None),
+        };
+        let (clock, own_config, own_runtime) = (Clock::start(), config.clone(), runtime.clone());
+        let setup = spawn_blocking(move || Setup::new(own_config, site, stored, &own_runtime, clock.now())).await??;
+        let Setup { cluster, policies, site, warnings: more } = setup;
+        warnings.iter().chain(&more).for_each(|warning| tracing::warn!("{warning}"));
+
+        let (progress, batches) = match &mut opened {
+            Some(opened) => opened.begin().await.map(|(progress, batches)| (progress, Some(batches)))?,
+            None => Default::default(),
+        };
+        let (role, meta, ensemble) = match (&site.backend, &opened) {
+            (Backend::ZooKeeper(ensemble), _) => (Role::standby("it has just started"), None, Some(ensemble.clone())),
+            (_, Some(opened)) => (Role::Active { lease: None }, Some(opened.meta.clone()), None),
+            (_, None) => (Role::Active { lease: None }, Some(Meta::first(site.key_intervals, cluster.started())), None),
+        };
+        let name = Backend::own_name(&config).map_or_else(|| address.to_string(), Into::into);
 
         let stop = CancellationToken::new();
-        let (started, label_poll) = (cluster.started(), site.label_poll);
-        let state = State::new(cluster, policies);
+        let label_poll = site.label_poll;
+        let state = State::new(cluster, policies, role, progress);
         let scheduler_down = state.scheduler_down.clone();
         let inbox = event_loop::spawn(state, clock, stop.clone()).context("cannot start the manager's thread")?;
-        let handle = Handle::new(inbox, config, site, started, stop.clone());
+        let handle = Handle::new(inbox, config, site, (clock, meta.as_ref()), stop.clone());
 
+        let mut storing = JoinSet::new();
+        if let Some((opened, batches)) = opened.zip(batches) {
+            let writing = opened.write(batches, handle.clone());
+            storing.spawn(async { writing.await.unwrap_or_else(|cause| tracing::error!("{cause}")) });
+        }
+        if let Some(ensemble) = ensemble {
+            storing.spawn(handle.clone().campaign(ensemble, name, runtime));
+        }
         let mut tasks = JoinSet::new();
         tasks.spawn(handle.clone().refresh_on_change(changed));
         tasks.spawn(handle.clone().recover_scheduler(scheduler_down));
@@ -80,6 +113,7 @@ impl Manager {
             handle,
             server: tokio::spawn(server),
             stop: stop.drop_guard(),
+            storing,
             _tasks: tasks,
             _watcher: watcher,
             _data_lock: data_lock,
@@ -97,13 +131,14 @@ impl Manager {
         &self.handle
     }
 
-    /// When it returns, the port is free.
-    pub async fn stop(self) {
+    /// When it returns, the port is free and the last changes are stored.
+    pub async fn stop(mut self) {
         let _ = fs::remove_file(&self.address_file);
         drop(self.stop);
         if let Ok(Err(error)) = self.server.await {
             tracing::warn!("{error:#}");
         }
+        let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, self.storing.join_next()).await;
     }
 
     /// A script that waits for the file never sees it half written.

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_config::{Config, Error};
-use heddle_core::Drain;
+use heddle_core::{Drain, Settings, Stored};
 use heddle_proto::v1::Reason;
-use heddle_runtime::{Progress, Rebuild, Refused};
+use heddle_runtime::{Progress, Rebuild, Refused, Runtime};
 use tokio::sync::Notify;
 use tonic::Status;
 
 use crate::Handle;
 use crate::event_loop::Lane;
 use crate::handle::blocking;
-use crate::setup::Site;
+use crate::setup::{Setup, Site};
 
 /// The folder as it is now.
 struct Reading {
@@ -31,7 +31,7 @@ fn texts(warnings: Vec<Error>) -> Vec<String> {
 }
 
 impl Handle {
-    /// Puts the folder's plugins, queues and groups in force, or none of them. Gives the warnings.
+    /// Puts the folder's plugins, queues, groups, admins and highest priority in force, or none of them. Gives the warnings.
     pub(crate) async fn refresh_plugins(&self) -> Result<Vec<String>, Status> {
         let handle = self.clone();
         // A task of its own, since a rebuild must run to its end even if the caller goes away.
@@ -58,7 +58,7 @@ impl Handle {
     pub(crate) async fn refresh_hosts(&self, drain: Option<Drain>) -> Result<Vec<String>, Status> {
         let Reading { site, warnings, .. } = self.read_folder().await?.map_err(bad_config)?;
         self.0.racks.set(site.racks);
-        self.run(Lane::Normal, move |state| {
+        self.run_durably(Lane::Normal, move |state| {
             state.cluster.refresh_nodes(site.host_lists, drain);
             site.labels.into_iter().for_each(|labels| state.cluster.map_labels(labels));
             Ok(texts(warnings))
@@ -71,6 +71,19 @@ impl Handle {
         let read = move || heddle_site::dynamic_sizes(&config, &mut warnings).map(|sizes| (sizes, texts(warnings)));
         let (sizes, warnings) = blocking(read).await?.map_err(bad_config)?;
         self.run(Lane::Normal, move |state| state.cluster.set_dynamic_sizes(&sizes).map(|()| warnings)).await
+    }
+
+    /// A cluster for a manager that is taking over, under the folder as it is now or else as it was at the start.
+    pub(crate) async fn set_up_again(&self, runtime: Runtime, stored: Stored) -> anyhow::Result<Setup> {
+        let first = self.0.config.clone();
+        let Reading { config, mut site, .. } = self.read_folder().await?.or_else(|refused| {
+            tracing::error!("taking over with the config from the start: {refused}");
+            Site::read(&first, &mut Vec::new()).map(|site| Reading { config: first, site, warnings: Vec::new() })
+        })?;
+        let Settings { admin_acl, max_priority, .. } = site.settings;
+        site.settings = Settings { admin_acl, max_priority, ..self.0.settings.clone() };
+        let clock = self.0.clock;
+        Ok(blocking(move || Setup::new(config, site, Some(stored), &runtime, clock.now())).await??)
     }
 
     pub(crate) async fn refresh_on_change(self, changed: Arc<Notify>) {
@@ -115,14 +128,17 @@ impl Handle {
             Err(error) => return Ok(Err(error.into())),
         };
         warnings.extend_from_slice(config.warnings());
-        if site.settings != self.0.settings {
+        let (admin_acl, max_priority) = (self.0.settings.admin_acl.clone(), self.0.settings.max_priority);
+        if (Settings { admin_acl, max_priority, ..site.settings.clone() }) != self.0.settings {
             warnings.push(Error::new(None, None, "some changed keys take effect only when the manager restarts"));
         }
         let rebuild = self.run(Lane::Normal, |state| Ok(state.policies.refresh(&state.cluster, config))).await?;
-        Ok(self.rebuild(rebuild).await?.map(|more| {
+        let outcome = self.rebuild(rebuild).await?;
+        if outcome.is_ok() {
             self.0.groups.set(site.groups);
-            [warnings, more].concat()
-        }))
+            self.0.inbox.send(Lane::Normal, Box::new(move |state| state.cluster.refresh_access(&site.settings))).await;
+        }
+        Ok(outcome.map(|more| [warnings, more].concat()))
     }
 
     async fn rebuild(&self, mut rebuild: Box<Rebuild>) -> Result<Result<Vec<Error>, Refused>, Status> {

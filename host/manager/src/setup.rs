@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use heddle_config::{Config, Error};
-use heddle_core::{Amounts, Cluster, HostLists, LabelSource, NodeId, Settings, Target, Time};
+use heddle_core::{Amounts, Cluster, HostLists, LabelSource, NodeId, Settings, Stored, Target, Time};
 use heddle_proto::v1;
 use heddle_runtime::{Policies, Refused, Runtime};
 use heddle_site::Groups;
 
+use crate::durable::{Backend, take_own_keys};
 use crate::keys::Intervals;
 use crate::racks::Racks;
 use crate::wire;
@@ -27,6 +28,7 @@ pub struct Site {
     pub groups: Groups,
     pub racks: Racks,
     pub key_intervals: Intervals,
+    pub backend: Backend,
 }
 
 impl Site {
@@ -49,6 +51,7 @@ impl Site {
             groups: Groups::read(config)?,
             racks: Racks::read(config, warnings)?,
             key_intervals: Intervals::read(config)?,
+            backend: Backend::read(config)?,
             settings,
         })
     }
@@ -63,18 +66,25 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Slow, since it may compile plugins.
-    pub fn read(config: Config, runtime: &Runtime, now: Time) -> Result<Setup, Refused> {
-        let mut warnings = Vec::new();
-        let site = Site::read(&config, &mut warnings)?;
+    /// Slow, since it may compile plugins. With nothing `stored`, nothing will be.
+    pub fn new(
+        config: Config,
+        site: Site,
+        stored: Option<Stored>,
+        runtime: &Runtime,
+        now: Time,
+    ) -> Result<Setup, Refused> {
         let mut cluster = Cluster::new(site.settings.clone(), now);
         cluster.start_with_host_lists(site.host_lists.clone());
         cluster.set_dynamic_sizes(&site.dynamic_sizes).map_err(|cause| Error::new(None, None, cause))?;
         if let Some(labels) = &site.labels {
             cluster.map_labels(labels.clone());
         }
-        let (policies, more) = Policies::start(runtime, config, &mut cluster)?;
-        warnings.extend(more);
+        let suspended = stored.map(|stored| cluster.restore(stored));
+        let (policies, mut warnings) = Policies::start(runtime, config, &mut cluster)?;
+        for (id, cause) in suspended.map(|apps| cluster.resume(apps)).unwrap_or_default() {
+            warnings.push(Error::new(None, None, format!("{id} is killed, since {cause}")));
+        }
         Ok(Setup { cluster, policies, site, warnings })
     }
 }
@@ -91,14 +101,17 @@ pub struct Checked {
 /// Does all that a start does but listen. The keys that it uses are marked as read.
 pub fn check(config: &Config, runtime: &Runtime) -> Checked {
     let texts = |errors: Vec<Error>| errors.iter().map(Error::to_string).collect();
-    let mut checked = match Setup::read(config.clone(), runtime, heddle_transport::now_ms()) {
-        Ok(Setup { mut cluster, mut policies, warnings, .. }) => Checked {
-            queues: wire::queues(policies.shares(&mut cluster), &cluster),
-            errors: Vec::new(),
-            warnings: texts(warnings),
-        },
-        Err(Refused(errors)) => Checked { errors: texts(errors), ..Checked::default() },
-    };
+    let (config, mut warnings) = (&mut config.clone(), Vec::new());
+    let site = take_own_keys(config).and_then(|()| Site::read(config, &mut warnings)).map_err(Refused::from);
+    let mut checked =
+        match site.and_then(|site| Setup::new(config.clone(), site, None, runtime, heddle_transport::now_ms())) {
+            Ok(Setup { mut cluster, mut policies, warnings: more, .. }) => Checked {
+                queues: wire::queues(policies.shares(&mut cluster), &cluster),
+                errors: Vec::new(),
+                warnings: texts([warnings, more].concat()),
+            },
+            Err(Refused(errors)) => Checked { errors: texts(errors), ..Checked::default() },
+        };
     let address = heddle_transport::address(config, ADDRESS_KEY, DEFAULT_ADDRESS);
     checked.errors.extend(address.err().map(|error| error.to_string()));
     checked

@@ -55,7 +55,8 @@ impl Policies {
 
     /// When [`Policies::take_turn`] has something to do, if nothing changes before then.
     pub fn next_turn(&self, cluster: &Cluster) -> Option<Time> {
-        if cluster.has_changes() { Some(cluster.now()) } else { self.next_turn }
+        let due = if cluster.has_changes() { Some(cluster.now()) } else { self.next_turn };
+        due.map(|due| due.max(cluster.paused_until().unwrap_or(0)))
     }
 
     /// When to call [`Policies::recover`], if the scheduler is down.

@@ -36,6 +36,11 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
         resources: resource_types(config)?,
         heartbeat_ms,
         node_expiry_ms,
+        recovery_wait_ms: read.at_least(
+            0,
+            &rm("work-preserving-recovery.scheduling-wait-ms"),
+            default.recovery_wait_ms,
+        )?,
         min_agent_version: min_agent_version(config, &rm("nodemanager.minimum.version"))?,
         queuing_limit: if queues_on_nodes { queuing_limit } else { 0 },
         drain_timeout_s: read.at_least(

@@ -85,9 +85,11 @@ fn each_key_sets_its_own_field() {
         yarn.acl.enable=true
         yarn.admin.acl= admins
         heddle.preemption.min-notice-ms=23
-        heddle.preemption.max-per-second=24";
+        heddle.preemption.max-per-second=24
+        rm.work-preserving-recovery.scheduling-wait-ms=25";
     let expected = Settings {
         resources: Default::default(),
+        recovery_wait_ms: 25,
         heartbeat_ms: 11,
         node_expiry_ms: 12,
         min_agent_version: vec![3, 5],

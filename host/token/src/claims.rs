@@ -46,6 +46,26 @@ pub struct ContainerClaim {
     pub request_id: i64,
 }
 
+impl MasterClaim {
+    /// The token that has this identifier. SASL needs it, since a caller there only proves that it knows the password.
+    pub fn restore<'k>(
+        identifier: Vec<u8>,
+        find_key: impl FnOnce(i32) -> Option<&'k Key>,
+    ) -> Result<v1::Token, TokenError> {
+        restore("AM", identifier, find_key, |read: MasterIdentifier| read.key_id)
+    }
+}
+
+impl NodeClaim {
+    /// As [`MasterClaim::restore`].
+    pub fn restore<'k>(
+        identifier: Vec<u8>,
+        find_key: impl FnOnce(i32) -> Option<&'k Key>,
+    ) -> Result<v1::Token, TokenError> {
+        restore("node", identifier, find_key, |read: NodeIdentifier| read.key_id)
+    }
+}
+
 impl Claim for MasterClaim {
     fn sign(&self, key: &Key) -> v1::Token {
         seal(MasterIdentifier { attempt: self.attempt.into(), key_id: key.id }, key)
@@ -118,6 +138,21 @@ fn seal(identifier: impl Message, key: &Key) -> v1::Token {
     v1::Token { password: key.password(&identifier), identifier }
 }
 
+fn decode<I: Message + Default>(identifier: &[u8]) -> Option<I> {
+    (1..=MAX_IDENTIFIER_BYTES).contains(&identifier.len()).then(|| I::decode(identifier).ok())?
+}
+
+fn restore<'k, I: Message + Default>(
+    kind: &'static str,
+    identifier: Vec<u8>,
+    find_key: impl FnOnce(i32) -> Option<&'k Key>,
+    key_id: impl FnOnce(I) -> i32,
+) -> Result<v1::Token, TokenError> {
+    let id = decode(&identifier).map(key_id).ok_or(TokenError::Malformed { kind })?;
+    let key = find_key(id).ok_or(TokenError::UnknownKey { kind, id })?;
+    Ok(v1::Token { password: key.password(&identifier), identifier })
+}
+
 /// `read` gives the identifier's claim and key id, or `None` if a field makes no sense.
 fn open<'k, I: Message + Default, C>(
     kind: &'static str,
@@ -125,8 +160,7 @@ fn open<'k, I: Message + Default, C>(
     find_key: impl FnOnce(i32) -> Option<&'k Key>,
     read: impl FnOnce(I) -> Option<(C, i32)>,
 ) -> Result<(C, i32), TokenError> {
-    let bytes = Some(token.identifier.as_slice()).filter(|bytes| (1..=MAX_IDENTIFIER_BYTES).contains(&bytes.len()));
-    let (claim, id) = bytes.and_then(|bytes| read(I::decode(bytes).ok()?)).ok_or(TokenError::Malformed { kind })?;
+    let (claim, id) = decode(&token.identifier).and_then(read).ok_or(TokenError::Malformed { kind })?;
     let key = find_key(id).ok_or(TokenError::UnknownKey { kind, id })?;
     if !key.accepts(&token.identifier, &token.password) {
         return Err(TokenError::WrongPassword { kind });

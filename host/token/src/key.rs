@@ -21,6 +21,11 @@ impl Key {
         Key { id, secret }
     }
 
+    /// The key for `purpose`, which is the same each time and tells nothing of this one or of others made from it.
+    pub fn derive(&self, id: i32, purpose: &str) -> Key {
+        Key { id, secret: self.password(purpose.as_bytes()) }
+    }
+
     pub(crate) fn password(&self, identifier: &[u8]) -> Vec<u8> {
         self.mac(identifier).finalize().into_bytes().to_vec()
     }

@@ -5,12 +5,14 @@
 //! is meant for the caller is for the caller to decide. The crate keeps no keys and reads no clock.
 
 mod claims;
+mod credentials;
 mod identifiers;
 mod key;
 
 use heddle_proto::v1::{self, Reason};
 
 pub use claims::{ContainerClaim, MasterClaim, NodeClaim};
+pub use credentials::{Credentials, NamedToken};
 pub use key::Key;
 
 /// What a token says of its bearer.

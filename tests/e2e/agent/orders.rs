@@ -121,6 +121,7 @@ async fn an_am_is_launched_once_with_its_token_in_a_private_file() {
         container_id: claim.container.to_string(),
         container_token: Some(stand.container_token(&ContainerClaim { master: true, ..claim })),
         master_token: Some(master_token.clone()),
+        node_token: None,
         launch: Some(shell("echo $HEDDLE_ADDRESS; stat -c %a $HEDDLE_TOKEN_FILE; cat $HEDDLE_TOKEN_FILE")),
     };
     let (good, expired) = (id(1), "container_1_0001_02_000001");

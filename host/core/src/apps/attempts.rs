@@ -7,8 +7,8 @@ use crate::deadlines::Timer;
 use crate::exit::{self, Exit};
 use crate::machine::{AppEvent, AttemptEvent, AttemptState, ContainerEvent, ContainerState, NodeEvent};
 use crate::{
-    AppKey, AskFacts, Attempt, AttemptId, Change, Cluster, ContainerKey, Endpoint, FinalStatus, Locality, MasterLaunch,
-    NodeId, text,
+    AppKey, AskFacts, Attempt, AttemptId, Change, Cluster, ContainerId, ContainerKey, Endpoint, FinalStatus, Item,
+    Locality, MasterLaunch, NodeId, text,
 };
 
 const MAX_ATTEMPTS_KEPT: usize = 100;
@@ -31,7 +31,12 @@ impl Cluster {
 
     pub(crate) fn attempt_event(&mut self, key: AppKey, event: AttemptEvent) {
         let attempt = self.apps[key].attempt_mut();
+        let before = attempt.state;
         self.invalid_transitions.step(&attempt.id, &mut attempt.state, event);
+        // Whatever else changes in an application's life changes with its attempt's state.
+        if attempt.state != before {
+            self.note_app(key);
+        }
     }
 
     pub(crate) fn heard_from_master(&mut self, key: AppKey) {
@@ -53,16 +58,20 @@ impl Cluster {
             master: None,
             master_exit_status: None,
             endpoint: Endpoint::default(),
-            containers: 0,
+            containers: ContainerId::before_first(self.epoch),
         });
         record.progress = 0.0;
-        let facts = record.facts.clone();
         self.attempt_event(key, AttemptEvent::Start);
-        if facts.unmanaged {
+        if self.apps[key].record.facts.unmanaged {
             self.attempt_event(key, AttemptEvent::AddedUnmanaged);
             return self.heard_from_master(key);
         }
         self.attempt_event(key, AttemptEvent::AddedManaged);
+        self.ask_for_master(key);
+    }
+
+    pub(crate) fn ask_for_master(&mut self, key: AppKey) {
+        let facts = self.apps[key].record.facts.clone();
         if !self.apps[key].bad_hosts.is_empty() {
             self.choosy_masters.insert(key);
         }
@@ -106,6 +115,7 @@ impl Cluster {
         let app = &mut self.apps[facts.app];
         app.attempt_mut().master = Some((grant.id, grant.node.clone()));
         let launch = app.launch.clone().expect("only a managed AM asks for a container");
+        self.journal.hold_launch(grant.id, &grant.node);
         let launch = MasterLaunch { grant, user: app.record.facts.user.clone(), launch };
         self.order(facts.node, NodeEvent::ContainerAllocated, |orders| orders.launch.push(launch));
     }
@@ -155,7 +165,7 @@ impl Cluster {
             app.failures.push(self.now);
         }
         let window = Some(app.failures_validity_ms).filter(|&ms| ms > 0).unwrap_or(u64::MAX);
-        app.failures.retain(|&failed| self.now - failed < window);
+        app.failures.retain(|&failed| self.now.saturating_sub(failed) < window);
         // As in `RMAppImpl`, a limit of one is taken to mean that running twice is unsafe, whoever was at fault.
         if app.record.facts.unmanaged || app.max_attempts == 1 || app.failures.len() >= app.max_attempts as usize {
             AppEvent::AttemptFailedLast
@@ -187,6 +197,7 @@ impl Cluster {
             }
         }
         let app = &mut self.apps[key];
+        app.absent = None;
         let news = std::mem::take(&mut app.news);
         app.untold += news.unacknowledged.len() as u64;
         let completions = [news.unacknowledged, news.completed].concat();
@@ -232,6 +243,7 @@ impl Cluster {
         self.app_keys.remove(&id);
         self.changes.push(Change::AppRemoved(key));
         self.note_queue_left(&record.facts.queue);
-        self.finished.add(record, self.settings.max_finished_apps);
+        self.journal.note(|| Item::Launch(id));
+        self.remember_ended(record);
     }
 }

@@ -13,7 +13,7 @@ impl Cluster {
     }
 
     pub(crate) fn grant(&self, key: ContainerKey) -> Grant {
-        let Container { id, facts, request_id, version, .. } = self.containers[key];
+        let Container { id, facts, request_id, version, grew, .. } = self.containers[key];
         Grant {
             id,
             node: self.nodes[facts.node].id.clone(),
@@ -24,6 +24,8 @@ impl Cluster {
             allocated: facts.allocated,
             partition: self.partitions[facts.partition].name.clone(),
             master: facts.master,
+            http_port: self.nodes[facts.node].http_port,
+            grew,
         }
     }
 
@@ -50,6 +52,7 @@ impl Cluster {
             self.order_resize(key);
         }
         if facts.master {
+            self.apps[facts.app].record.launched.get_or_insert(self.now);
             self.attempt_event(facts.app, AttemptEvent::Launch);
             if self.apps[facts.app].attempt().state == AttemptState::Launched {
                 self.heard_from_master(facts.app);
@@ -83,6 +86,12 @@ impl Cluster {
                 self.changes.push(ask.locality_change(ask_key));
             }
             return self.settle_ask(ask_key);
+        }
+        if exit.status == exit::PREEMPTED {
+            let record = &mut self.apps[facts.app].record;
+            record.preempted_containers += 1;
+            record.preempted_masters += u64::from(facts.master);
+            record.preempted_size += facts.size;
         }
         if event != ContainerEvent::Finish {
             self.order(facts.node, NodeEvent::CleanupContainer, |orders| {

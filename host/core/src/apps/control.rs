@@ -102,12 +102,13 @@ impl Cluster {
         let deadline = deadline.min(app.latest_deadline.unwrap_or(Time::MAX));
         app.record.deadline = Some(deadline);
         self.deadlines.set(Timer::LifetimeOver(key), deadline);
+        self.note_app(key);
     }
 
     /// The application, if `caller` may change it and it has not ended.
     fn modifiable(&self, caller: &Caller, id: AppId) -> Result<AppKey, Error> {
         let record = self.app(id)?.record;
-        self.check_modify(caller, &record.facts.user, &record.facts.queue)?;
+        self.check_modify(caller, record)?;
         match record.state {
             AppState::Accepted | AppState::Running => Ok(self.app_keys[&id]),
             state => Err(Error::WrongState(format!("{id} is {state}, so it cannot be changed"))),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::exit::Exit;
 use crate::machine::{AppEvent, AttemptEvent, AttemptState, ContainerEvent, ContainerState};
 use crate::{
-    AppKey, AttemptId, Cluster, ContainerId, Endpoint, Error, FinalStatus, NodeId, NodeReport, Policy, Resize,
+    AppAcls, AppKey, AttemptId, Cluster, ContainerId, Endpoint, Error, FinalStatus, NodeId, NodeReport, Policy, Resize,
     Resources, Time, Wish, next_response_id, text,
 };
 
@@ -25,6 +25,10 @@ pub struct Grant {
     pub allocated: Time,
     pub partition: Arc<str>,
     pub master: bool,
+    /// The port of the node's pages.
+    pub http_port: u16,
+    /// Whether its last resize made it larger.
+    pub grew: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +38,7 @@ pub struct Registered {
     pub max_allocation: Resources,
     /// The running containers that earlier attempts left.
     pub kept: Vec<Grant>,
+    pub acls: AppAcls,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,6 +51,8 @@ pub struct Allocate {
     pub avoid: Vec<String>,
     pub stop_avoiding: Vec<String>,
     pub resizes: Vec<Resize>,
+    /// Replaces the one that the AM registered, unless empty.
+    pub tracking_url: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,7 +82,7 @@ pub struct ResizeError {
 pub struct Unregistration {
     pub status: FinalStatus,
     pub diagnostics: String,
-    /// Replaces the one that it registered, unless empty.
+    /// Where its history is, if anywhere. It replaces the AM's own page, which goes with the AM.
     pub tracking_url: String,
 }
 
@@ -84,26 +91,31 @@ impl Cluster {
         let key = self.current(id)?;
         text::bounded("the host", &endpoint.host, MAX_URL_BYTES)?;
         text::bounded("the tracking URL", &endpoint.tracking_url, MAX_URL_BYTES)?;
+        let again = self.apps[key].absent.as_mut().is_some_and(|absent| std::mem::take(&mut absent.must_register));
         match self.apps[key].attempt().state {
-            AttemptState::Allocated | AttemptState::Launched => {}
+            _ if again => self.note_app(key),
+            AttemptState::Allocated | AttemptState::Launched => {
+                self.attempt_event(key, AttemptEvent::Register);
+                self.app_event(key, AppEvent::AttemptRegistered);
+            }
             AttemptState::Running | AttemptState::Finishing => {
                 return Err(Error::AlreadyRegistered(format!("Application Master is already registered : {}", id.app)));
             }
             state => return Err(Error::WrongState(format!("{id} is {state}, so it has no AM yet"))),
         }
-        self.attempt_event(key, AttemptEvent::Register);
-        self.app_event(key, AppEvent::AttemptRegistered);
         self.heard_from_master(key);
         let app = &mut self.apps[key];
         app.attempt_mut().endpoint = endpoint;
         app.news.last_node_news = self.last_node_news;
 
         let app = &self.apps[key];
-        let mut kept: Vec<_> = app.containers.iter().map(|&key| self.grant(key)).filter(|g| !g.master).collect();
+        let mut kept: Vec<_> = app.containers.iter().map(|&key| self.grant(key)).collect();
+        kept.retain(|grant| grant.id.attempt != id);
         kept.sort_by_key(|grant| grant.id);
         let facts = &app.record.facts;
         let max_allocation = self.max_allocation(self.queues.get(&facts.queue));
-        Ok(Registered { user: facts.user.clone(), queue: facts.queue.clone(), max_allocation, kept })
+        let acls = app.record.acls.clone();
+        Ok(Registered { user: facts.user.clone(), queue: facts.queue.clone(), max_allocation, kept, acls })
     }
 
     /// Takes an allocate call whole, or refuses it whole. If it repeats the last one, this gives the last answer, and
@@ -122,6 +134,8 @@ impl Cluster {
             let (expected, given) = (last.response_id, call.response_id);
             return Err(Error::StaleResponseId(format!("{id} should send the response id {expected}, not {given}")));
         }
+        text::bounded("the tracking URL", &call.tracking_url, MAX_URL_BYTES)?;
+        self.complete_amendments(key, &mut call.wishes)?;
         let asks = self.check_wishes(key, &call.wishes)?;
         let avoids = self.check_avoids(key, &call.avoid, &call.stop_avoiding)?;
         call.release.iter().try_for_each(|&container| self.check_release(key, container))?;
@@ -136,6 +150,9 @@ impl Cluster {
         taken.extend(call.resizes.iter().map(|resize| (resize.id, resize.version)));
         if !finishing {
             self.apps[key].record.progress = if call.progress > 0.0 { call.progress.min(1.0) } else { 0.0 };
+            if !call.tracking_url.is_empty() {
+                self.apps[key].attempt_mut().endpoint.tracking_url = call.tracking_url;
+            }
             if let Some(places) = avoids {
                 self.set_avoids(key, places);
             }
@@ -148,6 +165,8 @@ impl Cluster {
         for container in call.release {
             if let Some(&container) = self.container_keys.get(&container) {
                 self.abort(container, ContainerEvent::Release, "Container released by application");
+            } else if let Some(absent) = self.apps.get_mut(key).and_then(|app| app.absent.as_mut()) {
+                absent.release(container);
             }
         }
         Ok(None)
@@ -185,7 +204,7 @@ impl Cluster {
             resize_errors: Vec::new(),
             headroom,
             updated_nodes: unseen.map(|(_, &node)| self.node_report(node)).collect(),
-            node_count: self.totals().nodes as u32,
+            node_count: self.totals().nodes as u32 + self.away.len() as u32,
             to_be_preempted: app.doomed.iter().map(|&container| self.containers[container].id).collect(),
         };
 
@@ -211,9 +230,7 @@ impl Cluster {
         let diagnostics = text::tail(diagnostics, self.settings.max_diagnostics_bytes);
         let app = &mut self.apps[key];
         app.attempt_mut().diagnostics.clone_from(&diagnostics);
-        if !tracking_url.is_empty() {
-            app.attempt_mut().endpoint.tracking_url = tracking_url;
-        }
+        app.attempt_mut().endpoint.tracking_url = tracking_url;
         let record = &mut app.record;
         (record.final_status, record.diagnostics) = (status, diagnostics);
         (record.progress, record.finished) = (1.0, Some(self.now));
@@ -230,7 +247,7 @@ impl Cluster {
     }
 
     /// The application, if this is its live attempt.
-    fn current(&self, id: AttemptId) -> Result<AppKey, Error> {
+    pub(crate) fn current(&self, id: AttemptId) -> Result<AppKey, Error> {
         self.app_keys.get(&id.app).copied().filter(|&key| self.apps[key].attempt().id == id).ok_or_else(|| {
             let attempt = self.app(id.app).ok().and_then(|app| app.record.attempts.iter().find(|past| past.id == id));
             Error::AttemptGone(match attempt {
@@ -244,6 +261,9 @@ impl Cluster {
     fn registered(&self, id: AttemptId) -> Result<AppKey, Error> {
         let key = self.current(id)?;
         match self.apps[key].attempt().state {
+            _ if self.apps[key].absent.as_ref().is_some_and(|absent| absent.must_register) => {
+                Err(Error::NotRegistered(format!("the manager has restarted, so the AM of {id} must register again")))
+            }
             AttemptState::Running | AttemptState::Finishing => Ok(key),
             _ => Err(Error::NotRegistered(format!("the AM of {id} has not registered"))),
         }

@@ -1,12 +1,14 @@
-//! What is known of an application while it lives, and kept for a while after.
+//! What is known of an application while it lives, and kept for a while after. It is also a stored format: see
+//! `recovery::saved`.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::machine::{AppState, AttemptState};
-use crate::{AppFacts, AppId, AttemptId, ContainerId, NodeId, Time};
+use crate::{AppAcls, AppFacts, AppId, AttemptId, Cluster, ContainerId, Item, NodeId, Resources, Time};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
 pub enum FinalStatus {
     #[default]
     Undefined,
@@ -16,14 +18,17 @@ pub enum FinalStatus {
     Ended,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct AppRecord {
     pub id: AppId,
+    #[serde(with = "crate::recovery::shared")]
     pub facts: Arc<AppFacts>,
     pub state: AppState,
     pub final_status: FinalStatus,
     pub progress: f32,
     pub diagnostics: String,
+    /// When its first AM's container was seen to run.
+    pub launched: Option<Time>,
     pub finished: Option<Time>,
     /// When it will be killed for its age.
     pub deadline: Option<Time>,
@@ -31,9 +36,34 @@ pub struct AppRecord {
     pub attempts: VecDeque<Attempt>,
     /// Every node that was given one of its containers.
     pub nodes: BTreeSet<NodeId>,
+    pub acls: AppAcls,
+    /// How many of its containers were preempted, how many of those were AMs', and the sum of their sizes.
+    pub preempted_containers: u64,
+    pub preempted_masters: u64,
+    pub preempted_size: Resources,
+    pub(crate) held: Held,
 }
 
-#[derive(Clone, Debug)]
+/// The memory and the vcores that an application's containers have held, each times the milliseconds.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Held {
+    sums: [i128; 2],
+    until: Time,
+}
+
+impl Held {
+    /// The sums at `now`, if the application has had `used` ever since they were last brought up to date.
+    pub fn at(self, now: Time, used: &Resources) -> Held {
+        let more = |amount: i64| i128::from(amount) * i128::from(now.saturating_sub(self.until));
+        Held { sums: [self.sums[0] + more(used.memory_mb()), self.sums[1] + more(used.vcores())], until: now }
+    }
+
+    pub fn seconds(self) -> [u64; 2] {
+        self.sums.map(|ms| (ms / 1000).try_into().unwrap_or(u64::MAX))
+    }
+}
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Attempt {
     pub id: AttemptId,
     pub state: AttemptState,
@@ -48,7 +78,7 @@ pub struct Attempt {
 }
 
 /// Where an AM can be reached.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Endpoint {
     pub host: String,
     pub port: u16,
@@ -60,14 +90,29 @@ pub struct Endpoint {
 pub(crate) struct Finished {
     pub records: BTreeMap<AppId, AppRecord>,
     order: VecDeque<AppId>,
+    /// How many have ever ended in each state, with those whose records have been dropped.
+    pub counts: BTreeMap<AppState, u64>,
 }
 
 impl Finished {
-    pub fn add(&mut self, record: AppRecord, limit: usize) {
-        self.order.push_back(record.id);
-        self.records.insert(record.id, record);
-        for id in self.order.drain(..self.order.len().saturating_sub(limit)) {
-            self.records.remove(&id);
+    pub fn remove(&mut self, id: AppId) {
+        if let Some(record) = self.records.remove(&id) {
+            self.order.retain(|&other| other != id);
+            self.counts.entry(record.state).and_modify(|count| *count -= 1);
+        }
+    }
+}
+
+impl Cluster {
+    /// Keeps the record of an application that has ended, and forgets the oldest ones.
+    pub(crate) fn remember_ended(&mut self, record: AppRecord) {
+        let Finished { records, order, counts } = &mut self.finished;
+        *counts.entry(record.state).or_default() += 1;
+        order.push_back(record.id);
+        records.insert(record.id, record);
+        for id in order.drain(..order.len().saturating_sub(self.settings.max_finished_apps)) {
+            records.remove(&id);
+            self.journal.note(|| Item::App(id));
         }
     }
 }

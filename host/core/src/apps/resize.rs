@@ -77,6 +77,7 @@ impl Cluster {
 
     fn change_size(&mut self, key: ContainerKey, size: Resources) {
         self.container_event(key, ContainerEvent::ChangeResource);
+        self.containers[key].grew = !size.fits_in(&self.containers[key].facts.size);
         self.set_container_size(key, size);
         self.containers[key].version += 1;
         let Container { id, state, facts, .. } = self.containers[key];

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use crate::ledger::App;
 use crate::machine::{AppEvent, AppState};
 use crate::{
-    Admission, Amounts, AppFacts, AppId, AppRecord, Caller, Candidate, Change, Cluster, Error, FinalStatus,
+    Admission, Amounts, AppAcls, AppFacts, AppId, AppRecord, Caller, Candidate, Change, Cluster, Error, FinalStatus,
     PartitionKey, Policy, Queue, Resources, text,
 };
 
 pub(super) const MAX_NAME_BYTES: usize = 1024;
+const MAX_ACL_BYTES: usize = 64 << 10;
 /// YARN cuts an application's type to this many characters.
 const MAX_KIND_CHARS: usize = 20;
 const MAX_LAUNCH_BYTES: usize = 1 << 20;
@@ -26,6 +27,8 @@ pub enum Command {
 pub struct Launch {
     pub command: Command,
     pub env: BTreeMap<String, String>,
+    /// Its files, credentials and so on: an encoded `heddle.v1.Launch` with no command and no variables.
+    pub rest: Vec<u8>,
 }
 
 /// An AM that the manager launches.
@@ -55,6 +58,7 @@ pub struct Submission {
     /// Failures older than this do not count. 0 for no limit.
     pub failures_validity_ms: u64,
     pub keep_containers: bool,
+    pub acls: AppAcls,
 }
 
 impl Cluster {
@@ -67,7 +71,9 @@ impl Cluster {
     /// trace.
     pub fn submit(&mut self, policy: &mut dyn Policy, caller: &Caller, submission: Submission) -> Result<AppId, Error> {
         if let Some(id) = submission.id {
-            if id.cluster != self.started || !(1..=self.last_app_number).contains(&id.number) {
+            // A client may have got its id just before a restart.
+            let is_earlier = self.epoch > 0 && id.cluster < self.started;
+            if !is_earlier && (id.cluster != self.started || !(1..=self.last_app_number).contains(&id.number)) {
                 return Err(Error::NotFound(format!("this manager has not given out the id {id}")));
             }
             match self.app(id) {
@@ -76,6 +82,7 @@ impl Cluster {
                 Err(_) => {}
             }
         }
+        self.journal.check_writable()?;
         let mut candidate = self.candidate(caller, &submission)?;
         if let Some(master) = &submission.master {
             self.settings.resources.container_size(&master.size, &self.max_allocation(None))?;
@@ -99,6 +106,7 @@ impl Cluster {
         self.add_queues(new_queues);
         let candidate = Candidate { queue, priority: Some(priority), ..candidate };
         let record = self.new_record(submission.id, candidate, master, AppEvent::Accept);
+        let record = AppRecord { acls: submission.acls, ..record };
         let id = record.id;
         tracing::info!("{id} of {:?} is accepted into {}", record.facts.user, record.facts.queue);
         let attempts = Some(submission.max_attempts).filter(|&attempts| attempts > 0);
@@ -112,6 +120,7 @@ impl Cluster {
             ..App::new(record)
         });
         self.app_keys.insert(id, key);
+        self.journal.note_submission(id);
         self.changes.push(Change::AppSet(key, self.apps[key].record.facts.clone()));
         if let Some(seconds) = lifetime_s {
             self.arm_deadline(key, self.after(seconds.saturating_mul(1000)));
@@ -135,6 +144,8 @@ impl Cluster {
         let Submission { name, kind, queue, tags, priority, lifetime_s, master, .. } = submission;
         text::bounded("the name", name, MAX_NAME_BYTES)?;
         text::bounded("the queue", queue, MAX_NAME_BYTES)?;
+        text::bounded("the view ACL", &submission.acls.view, MAX_ACL_BYTES)?;
+        text::bounded("the modify ACL", &submission.acls.modify, MAX_ACL_BYTES)?;
         if tags.len() > self.settings.max_tags {
             let (limit, key) = (self.settings.max_tags, "yarn.resourcemanager.application.max-tags");
             return Err(Error::Invalid(format!("there are {} tags, and {key} allows {limit}", tags.len())));
@@ -181,7 +192,8 @@ impl Cluster {
             ..self.new_record(id, candidate, None, AppEvent::Reject)
         };
         tracing::info!("{} is rejected: {reason:?}", record.id);
-        self.finished.add(record, self.settings.max_finished_apps);
+        self.journal.note(|| crate::Item::App(record.id));
+        self.remember_ended(record);
         Error::Rejected(reason)
     }
 
@@ -222,15 +234,21 @@ impl Cluster {
             final_status: FinalStatus::Undefined,
             progress: 0.0,
             diagnostics: String::new(),
+            launched: None,
             finished: None,
             deadline: None,
             attempts: Default::default(),
             nodes: Default::default(),
+            acls: AppAcls::default(),
+            preempted_containers: 0,
+            preempted_masters: 0,
+            preempted_size: Resources::ZERO,
+            held: Default::default(),
         }
     }
 }
 
-fn check_launch(Launch { command, env }: &Launch) -> Result<(), Error> {
+fn check_launch(Launch { command, env, rest }: &Launch) -> Result<(), Error> {
     let words = match command {
         Command::Argv(argv) => argv.as_slice(),
         Command::Shell(line) => std::slice::from_ref(line),
@@ -238,10 +256,10 @@ fn check_launch(Launch { command, env }: &Launch) -> Result<(), Error> {
     if words.first().is_none_or(|word| word.trim().is_empty()) {
         return Err(Error::Invalid("the AM has no command".into()));
     }
-    match words.iter().chain(env.keys()).chain(env.values()).map(|text| text.len() + 1).sum() {
+    match words.iter().chain(env.keys()).chain(env.values()).map(|text| text.len() + 1).sum::<usize>() + rest.len() {
         ..=MAX_LAUNCH_BYTES => Ok(()),
         bytes => Err(Error::Invalid(format!(
-            "the AM's command and environment take {bytes} bytes, and may take at most {MAX_LAUNCH_BYTES}"
+            "the AM's command, environment and resources take {bytes} bytes, and may take at most {MAX_LAUNCH_BYTES}"
         ))),
     }
 }

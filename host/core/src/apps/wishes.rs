@@ -8,6 +8,7 @@ use crate::{Amounts, AppKey, AskFacts, Cluster, Error, Locality, PartitionKey, R
 const MAX_ASKS_PER_APP: usize = 100_000;
 /// In one ask, and on one blacklist.
 const MAX_PLACES: usize = 100_000;
+const MAX_PLACES_AMENDED: usize = 10 * MAX_PLACES;
 const MAX_PLACE_BYTES: usize = 1024;
 /// The most of one resource that an application may have pending. It leaves room to add up 30,000 such.
 const MAX_PENDING: i64 = 1 << 48;
@@ -23,9 +24,48 @@ pub struct Wish {
     pub label: Option<String>,
     pub locality: Locality,
     pub expected_run_ms: u64,
+    pub scope: Scope,
+}
+
+/// How much of the earlier wish a wish replaces. YARN's AMs send only the hosts and racks that have changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    Whole,
+    /// All but the places that it does not name.
+    KeepPlaces,
+    /// Only the places that it names.
+    OnlyPlaces,
 }
 
 impl Cluster {
+    /// Fills each wish that amends an ask with what it keeps of that ask.
+    pub(crate) fn complete_amendments(&self, key: AppKey, wishes: &mut [Wish]) -> Result<(), Error> {
+        let mut places_kept = 0;
+        for wish in wishes.iter_mut().filter(|wish| wish.scope != Scope::Whole) {
+            let ask = self.apps[key].asks.get(&(wish.priority, wish.request_id)).map(|&ask| &self.asks[ask]);
+            if wish.scope == Scope::OnlyPlaces {
+                wish.count = ask.map_or(0, |ask| ask.wanted);
+            }
+            let Some(ask) = ask else { continue };
+            if wish.scope == Scope::OnlyPlaces {
+                wish.size = self.settings.resources.name(&ask.facts.size);
+                wish.label = Some(self.partitions[ask.facts.partition].name.to_string());
+                (wish.locality.strict, wish.expected_run_ms) = (ask.locality.strict, ask.facts.expected_run_ms);
+            }
+            // A call that named one large ask over and over would otherwise copy it each time.
+            places_kept += ask.locality.places.len();
+            if places_kept > MAX_PLACES_AMENDED {
+                return Err(Error::Invalid(format!("a call may amend asks of {MAX_PLACES_AMENDED} places in all")));
+            }
+            let named: BTreeSet<_> = wish.locality.places.iter().map(|place| &place.name).collect();
+            let kept = ask.locality.places.iter().filter(|place| place.count > 0 && !named.contains(&place.name));
+            let kept: Vec<_> = kept.cloned().collect();
+            wish.locality.places.extend(kept);
+        }
+        Ok(())
+    }
+
     /// Checks wishes, and gives each as the facts of an ask.
     pub(crate) fn check_wishes(&self, key: AppKey, wishes: &[Wish]) -> Result<Vec<AskFacts>, Error> {
         let app = &self.apps[key];
@@ -42,7 +82,7 @@ impl Cluster {
             if count > 0 {
                 size = self.settings.resources.container_size(&wish.size, &maximum)?;
                 partition = self.ask_partition(queue, wish.label.as_deref().or(app.label.as_deref()))?;
-                check_locality(&wish.locality)?;
+                check_locality(&wish.locality, wish.scope)?;
             }
             if count > i32::MAX as u32 {
                 return Err(Error::InvalidResource(format!("{count} containers are too many to count")));
@@ -117,8 +157,9 @@ impl Cluster {
     }
 }
 
-fn check_locality(Locality { places, strict }: &Locality) -> Result<(), Error> {
-    if *strict && places.iter().all(|place| place.count == 0) {
+/// An amendment can be left with no place by grants that its AM has yet to hear of.
+fn check_locality(Locality { places, strict }: &Locality, scope: Scope) -> Result<(), Error> {
+    if *strict && scope == Scope::Whole && places.iter().all(|place| place.count == 0) {
         return Err(Error::Invalid("a strict ask must name a host or a rack, with a count".into()));
     }
     check_places("an ask", places.len(), places.iter().map(|place| &place.name))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use crate::exit::Exit;
+use crate::recovery::Absent;
 use crate::{
     Answer, AppFacts, AppKey, AppRecord, AskKey, Attempt, Change, Cluster, ContainerId, ContainerKey, Launch, NodeId,
     ResizeError, Resources, Time,
@@ -45,6 +46,8 @@ pub(crate) struct App {
     /// How many containers an AM was granted and has not been told the end of.
     pub untold: u64,
     pub news: News,
+    /// For an attempt that began under an earlier run of the manager.
+    pub absent: Option<Box<Absent>>,
 }
 
 /// What passes between the manager and the current AM.
@@ -84,6 +87,7 @@ impl App {
             doomed: BTreeSet::new(),
             untold: 0,
             news: News::default(),
+            absent: None,
         }
     }
 
@@ -101,6 +105,12 @@ impl Cluster {
         let facts = &mut self.apps[key].record.facts;
         update(Arc::make_mut(facts));
         self.changes.push(Change::AppSet(key, facts.clone()));
+        self.note_app(key);
+    }
+
+    /// Its record has changed in a way that a restart must not lose.
+    pub(crate) fn note_app(&mut self, key: AppKey) {
+        self.journal.note(|| crate::Item::App(self.apps[key].record.id));
     }
 
     pub(crate) fn set_avoids(&mut self, key: AppKey, places: BTreeSet<String>) {

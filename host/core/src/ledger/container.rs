@@ -10,6 +10,8 @@ pub(crate) struct Container {
     pub request_id: i64,
     /// Rises with each resize.
     pub version: u32,
+    /// Whether its last resize made it larger.
+    pub grew: bool,
     /// When the scheduler gave notice of preemption.
     pub notice: Option<Time>,
     /// It will be killed unless its shrunken node has room for it in time.
@@ -65,7 +67,9 @@ impl Cluster {
     fn charge(&mut self, facts: &ContainerFacts, amount: Resources, containers: i64) {
         let node = &mut self.nodes[facts.node];
         node.used += amount;
-        self.apps[facts.app].used += amount;
+        let app = &mut self.apps[facts.app];
+        app.record.held = app.record.held.at(self.now, &app.used);
+        app.used += amount;
         let totals = &mut self.partitions[node.partition()].totals;
         totals.allocated += amount;
         totals.containers += containers;

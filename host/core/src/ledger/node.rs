@@ -96,6 +96,7 @@ impl Cluster {
         self.deadlines.cancel(crate::deadlines::Timer::ForgetNode(key));
         let node = self.nodes.remove(key);
         self.node_keys.remove(&node.id);
+        self.journal.note(|| crate::Item::Node(node.id.clone()));
         self.node_news.remove(&node.news);
         if let Some(others) = self.hosts.get_mut(&node.id.host) {
             others.retain(|&other| other != key);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::deadlines::Timer;
 use crate::machine::{NodeEvent, NodeState};
-use crate::{Cluster, Error, NodeId, NodeKey, Target};
+use crate::{Cluster, Error, Item, NodeId, NodeKey, Target};
 
 /// Each name is a host, an address, or a node's id.
 #[derive(Clone, Debug, Default)]
@@ -61,6 +61,7 @@ impl Cluster {
     pub fn decommission(&mut self, target: &Target, drain: Option<Drain>) -> Result<(), Error> {
         let keys = self.active_nodes_of(target)?;
         self.taken_out.insert(target.clone());
+        self.journal.note(|| Item::TakenOut(target.clone()));
         keys.into_iter().for_each(|key| self.take_out(key, drain));
         Ok(())
     }
@@ -81,8 +82,11 @@ impl Cluster {
             return Err(Error::WrongState(format!("all of {host} was taken out, so recommission the host")));
         }
         self.taken_out.remove(target);
+        self.journal.note(|| Item::TakenOut(target.clone()));
         for key in keys {
-            self.taken_out.remove(&Target::Node(self.nodes[key].id.clone()));
+            let node = Target::Node(self.nodes[key].id.clone());
+            self.taken_out.remove(&node);
+            self.journal.note(|| Item::TakenOut(node));
             self.let_back(key);
             self.review_forgetting(key);
         }
@@ -153,6 +157,7 @@ impl Cluster {
         };
         self.node_event(key, NodeEvent::GracefulDecommission);
         let node = &self.nodes[key];
+        self.journal.note(|| Item::Node(node.id.clone()));
         let own = names(&node.id, &node.addresses).iter().find_map(|name| *self.host_lists.exclude.get(name)?);
         match u64::try_from(own.or(drain.timeout_s).unwrap_or(self.settings.drain_timeout_s)) {
             Ok(timeout_s) => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::ledger::{Node, Partition};
-use crate::{Change, Cluster, Error, LabelSource, NodeId, NodeKey, PartitionKey, Target};
+use crate::{Change, Cluster, Error, Item, LabelSource, NodeId, NodeKey, PartitionKey, Target};
 
 const MAX_NAME_BYTES: usize = 255;
 /// Counting those that have been removed.
@@ -77,6 +77,7 @@ impl Cluster {
             (self.partitions[key].exists, self.partitions[key].exclusive) = (true, *exclusive);
             self.changes.push(self.partitions[key].as_change(key));
         }
+        self.journal.note(|| Item::Partitions);
         self.list_all_nodes();
         Ok(())
     }
@@ -95,9 +96,13 @@ impl Cluster {
             }
         }
         keys.iter().for_each(|&key| self.partitions[key].exists = false);
+        self.journal.note(|| Item::Partitions);
         if self.settings.label_source == LabelSource::Admins {
             // Cleared and not dropped, or a node would fall back to its host's label.
-            self.labels.values_mut().filter(|label| names.contains(label)).for_each(String::clear);
+            for (target, label) in self.labels.iter_mut().filter(|(_, label)| names.contains(label)) {
+                label.clear();
+                self.journal.note(|| Item::Label(target.clone()));
+            }
         }
         self.list_all_nodes();
         self.changes.extend(keys.into_iter().map(Change::PartitionRemoved));
@@ -114,9 +119,12 @@ impl Cluster {
         labels.iter().try_for_each(|(_, label)| self.find_partition(label).map(drop))?;
         for (target, label) in labels {
             if let Target::Host(host) = target {
-                self.labels.retain(|other, _| !matches!(other, Target::Node(id) if id.host == *host));
+                let replaced =
+                    self.labels.extract_if(.., |other, _| matches!(other, Target::Node(id) if id.host == *host));
+                replaced.for_each(|(node, _)| self.journal.note(|| Item::Label(node)));
             }
             self.labels.insert(target.clone(), label.clone());
+            self.journal.note(|| Item::Label(target.clone()));
             self.nodes_of(target).into_iter().for_each(|key| self.list_node(key));
         }
         Ok(())
@@ -147,6 +155,7 @@ impl Cluster {
             none if none.is_empty() => self.attributes.remove(host),
             attributes => self.attributes.insert(host.into(), attributes),
         };
+        self.journal.note(|| Item::Attributes(host.into()));
         self.nodes_of(&Target::Host(host.into())).into_iter().for_each(|key| self.list_node(key));
         Ok(())
     }

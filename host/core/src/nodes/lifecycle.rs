@@ -20,9 +20,9 @@ impl Cluster {
             _ => tracing::info!("node {} is {state}", node.id),
         }
 
-        self.last_node_news += 1;
-        self.node_news.remove(&std::mem::replace(&mut node.news, self.last_node_news));
-        self.node_news.insert(node.news, key);
+        self.journal.note(|| crate::Item::Node(node.id.clone()));
+        self.tell_masters_of(key);
+        let node = &mut self.nodes[key];
         if state == NodeState::Decommissioning {
             node.drain_began = self.now;
         } else {
@@ -39,6 +39,13 @@ impl Cluster {
         }
         self.list_node(key);
         self.review_forgetting(key);
+    }
+
+    /// Each AM's next answer has the node among the updated ones.
+    pub(crate) fn tell_masters_of(&mut self, key: NodeKey) {
+        self.last_node_news += 1;
+        self.node_news.remove(&std::mem::replace(&mut self.nodes[key].news, self.last_node_news));
+        self.node_news.insert(self.last_node_news, key);
     }
 
     fn lose_containers(&mut self, key: NodeKey) {

@@ -27,6 +27,8 @@ pub struct Registration {
     pub physical: Amounts,
     /// The applications that have had containers on the node, and that it believes are live.
     pub apps: Vec<AppId>,
+    /// More about the containers in the report, for a manager that has restarted.
+    pub survivors: Vec<crate::Survivor>,
     pub report: Report,
 }
 
@@ -55,14 +57,18 @@ impl Cluster {
             Ok(size) => size,
             Err(reason) => {
                 tracing::info!("node {id} is refused: {reason}");
+                let is_excluded = self.exclusion(id, &registration.addresses).is_some();
+                self.give_up_on(id, if is_excluded { NodeState::Decommissioned } else { NodeState::Shutdown });
                 return Verdict::Shutdown(reason);
             }
         };
-        let Registration { addresses, rack, version, http_port, physical, apps, report, .. } = registration;
+        let Registration { addresses, rack, version, http_port, physical, apps, survivors, report, .. } = registration;
         self.drop_placeholders(id, &addresses);
         let key = self.node_keys.get(id).copied().unwrap_or_else(|| self.add_node(id.clone()));
         let node = &mut self.nodes[key];
         let reconnecting = node.state.is_active();
+        // The containers of a node that was given up have been reported as lost.
+        let may_have_survivors = self.away.contains_key(id) || node.state == NodeState::New;
         (node.addresses, node.version, node.http_port) = (addresses, version, http_port);
         (node.size, node.physical) = (size, physical);
         if !rack.is_empty() {
@@ -76,11 +82,15 @@ impl Cluster {
             self.take_reconnect(key, apps.is_empty() && report.containers.is_empty(), report.containers);
         } else {
             self.node_event(key, if healthy { NodeEvent::StartedHealthy } else { NodeEvent::StartedUnhealthy });
+            if may_have_survivors {
+                self.adopt(key, survivors, &report);
+            }
             self.take_containers(key, report.containers, false);
         }
         for app in apps {
             self.take_app(key, app);
         }
+        self.node_is_back(key);
         if reconnecting {
             let event = match healthy {
                 _ if self.is_drained(key) => NodeEvent::ReconnectedDrained,
@@ -109,6 +119,7 @@ impl Cluster {
         let Some(key) = known.filter(|&key| self.nodes[key].state.is_active()) else {
             // Only a departed node can be excluded: an active one is draining, or was taken out with the refresh.
             let exclusion = match known {
+                _ if self.away.contains_key(id) => None,
                 Some(key) => self.exclusion(id, &self.nodes[key].addresses),
                 None => self.exclusion_of_stranger(id),
             };
@@ -146,6 +157,7 @@ impl Cluster {
 
         let node = &mut self.nodes[key];
         let mut orders = std::mem::take(&mut node.orders);
+        node.orders.launch.extend(orders.launch.extract_if(.., |launch| self.journal.holds_launch(launch.grant.id)));
         orders.drop_repeats();
         node.last_orders = Orders { response_id: next_response_id(last_id), size: node.size, ..orders };
         Verdict::Normal(Box::new(node.last_orders.clone()))
@@ -153,6 +165,7 @@ impl Cluster {
 
     /// A node that is unknown, or has departed already, is left as it is.
     pub fn unregister_node(&mut self, id: &NodeId) {
+        self.give_up_on(id, NodeState::Shutdown);
         if let Some(&key) = self.node_keys.get(id).filter(|&&key| self.nodes[key].state.is_active()) {
             self.node_event(key, NodeEvent::Unregister);
         }
@@ -171,7 +184,7 @@ impl Cluster {
             ));
         }
         let draining = self.node_keys.get(id).is_some_and(|&key| self.nodes[key].state == NodeState::Decommissioning);
-        if let Some(reason) = self.exclusion(id, addresses).filter(|_| !draining) {
+        if let Some(reason) = self.exclusion(id, addresses).filter(|_| !draining && !self.was_draining(id)) {
             return Err(reason);
         }
         // A node may have devices that this cluster does not schedule.

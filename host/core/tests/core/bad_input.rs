@@ -169,7 +169,7 @@ fn a_bad_place_is_refused() {
 #[test]
 fn a_bad_submission_is_refused() {
     let launching = |command| {
-        let launch = Launch { command, env: Default::default() };
+        let launch = Launch { command, env: Default::default(), rest: Vec::new() };
         Submission { master: managed().master.map(|master| MasterSpec { launch, ..master }), ..managed() }
     };
     let mut world = World::new(&[]);

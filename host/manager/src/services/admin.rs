@@ -25,7 +25,7 @@ impl Handle {
         &self,
         change: impl FnOnce(&mut Cluster) -> Result<(), Error> + Send + 'static,
     ) -> Reply<v1::AdminResponse> {
-        self.run(Lane::Normal, |state| change(&mut state.cluster).map(|()| done(Vec::new()))).await
+        self.run_durably(Lane::Normal, |state| change(&mut state.cluster).map(|()| done(Vec::new()))).await
     }
 }
 

@@ -4,20 +4,31 @@ use heddle_core::machine::AttemptState;
 use heddle_core::{AppId, AppReport, AttemptId, Caller, ContainerId, Error, QueueTree};
 use heddle_proto::v1;
 use heddle_proto::v1::applications_server::Applications;
-use tonic::{Request, Response};
+use tonic::{Request, Response, Status};
 
 use super::Reply;
+use crate::durable::Barrier;
 use crate::event_loop::{Lane, State};
+use crate::handle::stored;
 use crate::{Handle, wire};
 
 impl Handle {
-    /// Runs a command, and replies with the application that it gives.
+    /// Runs a command, and replies with the application that it gives once that is stored.
     async fn command(
         &self,
         caller: Caller,
         command: impl FnOnce(&mut State, &Caller) -> Result<AppId, Error> + Clone + Send + 'static,
     ) -> Reply<v1::Application> {
-        let (mut application, unregistered) = self
+        let (application, barrier) = self.describe(caller, command).await?;
+        stored(barrier).await.map(|()| Response::new(application))
+    }
+
+    async fn describe(
+        &self,
+        caller: Caller,
+        command: impl FnOnce(&mut State, &Caller) -> Result<AppId, Error> + Clone + Send + 'static,
+    ) -> Result<(v1::Application, Barrier), Status> {
+        let (mut application, unregistered, barrier) = self
             .run_with_scheduler(move |state| {
                 let id = command(state, &caller)?;
                 let waiting = state.cluster.why_waiting(&mut state.policies, id).unwrap_or_default();
@@ -25,11 +36,15 @@ impl Handle {
                 let is_own_master = report.record.facts.unmanaged && report.record.facts.user == caller.user;
                 let attempt = report.record.attempts.back().filter(|attempt| attempt.state == AttemptState::Launched);
                 let application = wire::application(&state.cluster.settings().resources, &report);
-                Ok((v1::Application { waiting, ..application }, attempt.filter(|_| is_own_master).map(|own| own.id)))
+                Ok((
+                    v1::Application { waiting, ..application },
+                    attempt.filter(|_| is_own_master).map(|own| own.id),
+                    state.progress.barrier(&state.cluster),
+                ))
             })
             .await?;
         application.master_token = unregistered.map(|attempt| self.0.keys.mint().master(attempt));
-        Ok(Response::new(application))
+        Ok((application, barrier))
     }
 }
 
@@ -58,7 +73,12 @@ impl Applications for Handle {
     async fn get_application(&self, request: Request<v1::GetApplicationRequest>) -> Reply<v1::Application> {
         let (caller, request) = self.open(request).await?;
         let id = wire::parse(&request.application_id)?;
-        self.command(caller, move |_, _| Ok(id)).await
+        let (application, barrier) = self.describe(caller, move |_, _| Ok(id)).await?;
+        // Callers act on these, so a restart should not undo them. A failed store does not stop a query, though.
+        if application.finished != 0 || application.master_token.is_some() {
+            let _ = stored(barrier).await;
+        }
+        Ok(Response::new(application))
     }
 
     async fn list_applications(

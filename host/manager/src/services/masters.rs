@@ -17,7 +17,12 @@ const MAX_WAIT_MS: u64 = 10_000;
 impl Handle {
     /// The caller's attempt, and the id of the key behind its token.
     fn authenticate<T>(&self, request: &Request<T>) -> Result<(AttemptId, i32), Status> {
-        Ok(self.0.keys.verify_master(&heddle_transport::token(request)?)?)
+        self.0.keys.verify_master(&heddle_transport::token(request)?)
+    }
+
+    /// The AM token that has this identifier, for a caller who proves by other means that it holds the password.
+    pub fn master_token(&self, identifier: Vec<u8>) -> Result<v1::Token, Status> {
+        self.0.keys.restore_master(identifier)
     }
 
     /// Short enough that neither the AM nor its token expires while it waits.
@@ -36,6 +41,8 @@ impl Handle {
             version: grant.version,
             token: None,
             node_token: Some(mint.node(attempt, user, grant)),
+            http_port: grant.http_port.into(),
+            grew: grant.grew,
         }
     }
 
@@ -75,7 +82,12 @@ impl Masters for Handle {
         let ((attempt, _), request) = (self.authenticate(&request)?, request.into_inner());
         let port = wire::port(request.port)?;
         let endpoint = Endpoint { host: request.host, port, tracking_url: request.tracking_url };
-        let registered = self.run(Lane::Urgent, move |state| state.cluster.register_master(attempt, endpoint)).await?;
+        let held = request.holdings.map(wire::holdings).transpose()?;
+        let register = move |state: &mut State| {
+            let registered = state.cluster.register_master(attempt, endpoint)?;
+            held.map_or(Ok(()), |held| state.cluster.list_held(attempt, held)).map(|()| registered)
+        };
+        let registered = self.run(Lane::Urgent, register).await?;
         let mint = self.0.keys.mint();
         Ok(Response::new(v1::RegisterMasterResponse {
             application_id: attempt.app.to_string(),
@@ -83,6 +95,7 @@ impl Masters for Handle {
             max_allocation: Some(wire::resources(self.types(), &registered.max_allocation)),
             kept: registered.kept.iter().map(|grant| self.grant(&mint, attempt, &registered.user, grant)).collect(),
             queue: registered.queue,
+            acls: Some(v1::Acls { view: registered.acls.view, modify: registered.acls.modify }),
         }))
     }
 
@@ -90,17 +103,19 @@ impl Masters for Handle {
         let ((attempt, key_id), request) = (self.authenticate(&request)?, request.into_inner());
         let wait_ms = self.longest_wait_ms().min(request.wait_ms.into());
         let (call, (reply, answer)) = (wire::allocate(request)?, oneshot::channel());
-        let take = move |State { waiters, cluster, policies, .. }: &mut State| {
+        self.run(Lane::Urgent, move |State { waiters, cluster, policies, .. }| {
             waiters.take(cluster, policies, (attempt, call), wait_ms, reply);
-        };
-        self.0.inbox.send(Lane::Urgent, Box::new(take)).await;
+            Ok(())
+        })
+        .await?;
         let answer = answer.await.map_err(stopping)?.map_err(wire::status)?;
         Ok(Response::new(self.news(attempt, key_id, &answer)))
     }
 
     async fn finish(&self, request: Request<v1::FinishRequest>) -> Reply<v1::FinishResponse> {
         let ((attempt, _), request) = (self.authenticate(&request)?, request.into_inner());
-        self.run(Lane::Urgent, move |state| state.cluster.finish(attempt, wire::unregistration(request))).await?;
+        self.run_durably(Lane::Urgent, move |state| state.cluster.finish(attempt, wire::unregistration(request)))
+            .await?;
         Ok(Response::new(v1::FinishResponse {}))
     }
 }

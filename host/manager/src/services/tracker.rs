@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_core::{Cluster, MasterLaunch, NodeId, Orders, Verdict};
+use heddle_core::{Cluster, Grant, MasterLaunch, NodeId, Orders, Verdict};
 use heddle_proto::v1::orders::Action;
 use heddle_proto::v1::tracker_server::Tracker;
 use heddle_proto::v1::{self, Reason, agent_message, manager_message};
@@ -17,6 +17,9 @@ use crate::keys::Mint;
 use crate::{Handle, wire};
 
 type Outgoing = mpsc::Sender<Result<v1::ManagerMessage, Status>>;
+
+/// The containers that a verdict resizes, as they are now, each with its owner.
+type Resized = Vec<(Grant, String)>;
 
 fn key_message(key: &Key) -> v1::orders::Key {
     v1::orders::Key { id: key.id, secret: key.secret.clone() }
@@ -69,19 +72,25 @@ impl Handle {
         waker: Arc<Notify>,
         plugins: wire::Plugins,
         take: impl FnOnce(&mut Cluster, &NodeId) -> Verdict + Send + 'static,
-    ) -> Result<Verdict, Status> {
+    ) -> Result<(Verdict, Resized), Status> {
         self.run(Lane::Urgent, move |state| {
             let verdict = take(&mut state.cluster, &id);
-            if let Verdict::Normal(_) = verdict {
+            let mut resized = Resized::new();
+            if let Verdict::Normal(orders) = &verdict {
                 state.agents.heard(id, &waker, plugins);
+                resized.extend(orders.resize.iter().filter_map(|&(id, ..)| state.cluster.live_grant(id)));
             }
-            Ok(verdict)
+            Ok((verdict, resized))
         })
         .await
     }
 
     /// `keys` picks the container key and the node key to send. A node that is turned away gets none.
-    fn orders(&self, verdict: Verdict, keys: impl FnOnce(&Mint) -> [Option<&Key>; 2]) -> v1::Orders {
+    fn orders(
+        &self,
+        (verdict, resized): (Verdict, Resized),
+        keys: impl FnOnce(&Mint) -> [Option<&Key>; 2],
+    ) -> v1::Orders {
         let refusal = |action: Action, message| v1::Orders { action: action.into(), message, ..Default::default() };
         let Orders { response_id, remarks, size, launch, kill, forget, signal, resize, finished_apps } = match verdict {
             Verdict::Normal(orders) => *orders,
@@ -94,6 +103,7 @@ impl Handle {
             container_id: grant.id.to_string(),
             container_token: Some(mint.container(user, grant, wire::resources(self.types(), &grant.size))),
             master_token: Some(mint.master(grant.id.attempt)),
+            node_token: Some(mint.node(grant.id.attempt, user, grant)),
             launch: Some(wire::launch_message(launch)),
         });
         let signal = signal.into_iter().map(|(id, signal)| v1::orders::SignalOrder {
@@ -104,13 +114,18 @@ impl Handle {
             container_id: id.to_string(),
             size: Some(wire::resources(self.types(), &size)),
             version,
+            token: resized.iter().find(|(grant, _)| grant.id == id).map(|(grant, user)| {
+                mint.container(user, &Grant { version, ..grant.clone() }, wire::resources(self.types(), &size))
+            }),
         });
         v1::Orders {
             action: Action::Normal.into(),
             message: remarks.join("; "),
             response_id,
             next_heartbeat_ms: self.0.settings.heartbeat_ms,
-            manager_id: self.0.started,
+            manager_id: mint.run.started,
+            store_id: mint.run.store_id,
+            epoch: mint.run.epoch,
             container_key,
             node_key,
             launch: launch.collect(),

@@ -4,10 +4,12 @@ use std::str::FromStr;
 
 use heddle_core::exit::Exit;
 use heddle_core::{
-    Allocate, Amounts, Command, Drain, Error, FinalStatus, Launch, Load, Locality, MasterSpec, Place, Registration,
-    Report, Resize, Signal, Submission, Unregistration, Wish,
+    Allocate, Amounts, AppAcls, Command, ContainerId, Drain, Error, FinalStatus, Launch, Load, Locality, MasterSpec,
+    NodeId, Place, Registration, Report, Resize, Scope, Signal, Submission, Survivor, Unregistration, Wish,
 };
 use heddle_proto::v1::{self, Reason};
+use heddle_store::MAX_RECORD_BYTES;
+use prost::Message;
 use tonic::Status;
 
 use super::status;
@@ -52,6 +54,12 @@ pub fn signal(signal: v1::Signal) -> Result<Signal, Status> {
 }
 
 pub fn submission(request: v1::SubmitRequest) -> Result<Submission, Status> {
+    let bytes = request.master.iter().flat_map(|master| &master.launch).map(Message::encoded_len).sum::<usize>();
+    if bytes > MAX_RECORD_BYTES {
+        return Err(Reason::Invalid.status(format!(
+            "the AM's command, environment and resources take {bytes} bytes, and may take at most {MAX_RECORD_BYTES}"
+        )));
+    }
     let master = request.master.map(|master| MasterSpec {
         size: amounts(master.size),
         launch: launch(master.launch.unwrap_or_default()),
@@ -70,16 +78,17 @@ pub fn submission(request: v1::SubmitRequest) -> Result<Submission, Status> {
         max_attempts: request.max_attempts,
         failures_validity_ms: request.failures_validity_ms,
         keep_containers: request.keep_containers,
+        acls: request.acls.map(|v1::Acls { view, modify }| AppAcls { view, modify }).unwrap_or_default(),
     })
 }
 
-fn launch(launch: v1::Launch) -> Launch {
-    let command = match launch.command {
+pub fn launch(mut launch: v1::Launch) -> Launch {
+    let command = match launch.command.take() {
         Some(v1::launch::Command::Argv(argv)) => Command::Argv(argv.args),
         Some(v1::launch::Command::Shell(line)) => Command::Shell(line),
         None => Command::Argv(Vec::new()),
     };
-    Launch { command, env: launch.env }
+    Launch { command, env: std::mem::take(&mut launch.env), rest: launch.encode_to_vec() }
 }
 
 pub fn allocate(request: v1::AllocateRequest) -> Result<Allocate, Status> {
@@ -94,12 +103,18 @@ pub fn allocate(request: v1::AllocateRequest) -> Result<Allocate, Status> {
         avoid: request.avoid,
         stop_avoiding: request.stop_avoiding,
         resizes: request.resizes.into_iter().map(resize).collect::<Result<_, Status>>()?,
+        tracking_url: request.tracking_url,
     })
 }
 
 fn wish(ask: v1::Ask) -> Wish {
     let place = |place: v1::ask::Place| Place { name: place.name, count: place.count, relax: !place.hosts_only };
     Wish {
+        scope: match (ask.amend, &ask.size) {
+            (false, _) => Scope::Whole,
+            (true, Some(_)) => Scope::KeepPlaces,
+            (true, None) => Scope::OnlyPlaces,
+        },
         priority: ask.priority,
         request_id: ask.request_id,
         size: amounts(ask.size),
@@ -134,9 +149,19 @@ pub fn registration(message: v1::Registration, location: Location) -> Result<(Re
         size: amounts(message.size),
         physical: amounts(message.physical),
         apps: parse_all(&message.application_ids)?,
+        survivors: message.survivors.into_iter().map(survivor).collect::<Result<_, _>>()?,
         report,
     };
     Ok((registration, plugins))
+}
+
+fn survivor(message: v1::Survivor) -> Result<Survivor, Status> {
+    let v1::Survivor { container_id, size, priority, request_id, version, allocated, partition } = message;
+    Ok(Survivor { id: parse(&container_id)?, size: amounts(size), priority, request_id, version, allocated, partition })
+}
+
+pub fn holdings(message: v1::Holdings) -> Result<Vec<(ContainerId, NodeId)>, Status> {
+    message.containers.iter().map(|(container, node)| Ok((parse(container)?, parse(node)?))).collect()
 }
 
 pub fn report(message: Option<v1::NodeReport>) -> Result<(Report, Plugins), Status> {

@@ -9,6 +9,7 @@ use heddle_core::{
 };
 use heddle_proto::v1::{self, Reason};
 use heddle_runtime::{PluginInfo, Share};
+use prost::Message;
 use tonic::Status;
 
 /// Whole diagnostics could take a list past the largest message.
@@ -83,6 +84,7 @@ pub fn node(types: &ResourceTypes, node: NodeReport) -> v1::Node {
         utilization: Some(v1::Utilization { memory_mb: node.load.memory_mb, cores: node.load.cores }),
         attributes: node.attributes,
         drain_deadline: node.drain_deadline.unwrap_or(0),
+        http_port: node.http_port.into(),
     }
 }
 
@@ -115,6 +117,18 @@ pub fn listed_application(types: &ResourceTypes, report: &AppReport) -> v1::Appl
         used: Some(resources(types, &report.used)),
         pending: Some(resources(types, &report.pending)),
         containers: report.containers as u32,
+        memory_mb_seconds: report.memory_mb_seconds,
+        vcore_seconds: report.vcore_seconds,
+        launched: record.launched.unwrap_or(0),
+        latest_attempt: record.attempts.back().map(bare_attempt),
+        master_size: Some(resources(types, &facts.master_size)),
+        master_partition: report.master_partition.into(),
+        active: facts.active,
+        preempted_containers: record.preempted_containers,
+        preempted_masters: record.preempted_masters,
+        preempted_size: Some(resources(types, &record.preempted_size)),
+        reserved: Some(resources(types, &report.reserved)),
+        reserved_containers: report.reserved_containers as u32,
         ..v1::Application::default()
     }
 }
@@ -129,6 +143,10 @@ pub fn application(types: &ResourceTypes, report: &AppReport) -> v1::Application
 }
 
 fn attempt(attempt: &Attempt) -> v1::Attempt {
+    v1::Attempt { diagnostics: attempt.diagnostics.clone(), ..bare_attempt(attempt) }
+}
+
+fn bare_attempt(attempt: &Attempt) -> v1::Attempt {
     let state = alike!(attempt.state, AttemptState => AttemptState:
         New Submitted Scheduled Allocated Launched Running Finishing Finished Failed Killed);
     let master = attempt.master.as_ref().map(|(container, node)| (container.to_string(), node.to_string()));
@@ -138,7 +156,7 @@ fn attempt(attempt: &Attempt) -> v1::Attempt {
         state: state.into(),
         started: attempt.started,
         finished: attempt.finished.unwrap_or(0),
-        diagnostics: attempt.diagnostics.clone(),
+        diagnostics: String::new(),
         master_container_id,
         master_node_id,
         master_exit_status: attempt.master_exit_status,
@@ -159,6 +177,7 @@ pub fn container(types: &ResourceTypes, container: &ContainerReport) -> v1::Cont
         priority: container.priority,
         allocated: container.allocated,
         master: container.master,
+        http_port: container.http_port.into(),
     }
 }
 
@@ -166,13 +185,19 @@ pub fn container(types: &ResourceTypes, container: &ContainerReport) -> v1::Cont
 pub fn queues(shares: Vec<Share>, cluster: &Cluster) -> Vec<v1::Queue> {
     let (types, usage) = (&cluster.settings().resources, cluster.queue_usage());
     let mut by_queue = HashMap::<_, Vec<_>>::new();
+    let totals = cluster.queue_totals();
     for share in shares {
+        let held = totals.get(&(share.queue.as_str(), share.partition.as_str())).copied().unwrap_or_default();
         by_queue.entry(share.queue).or_default().push(v1::queue::Share {
             partition: share.partition,
             guaranteed: Some(resources(types, &share.guaranteed)),
             maximum: Some(resources(types, &share.maximum)),
             capacity: share.capacity,
             max_capacity: share.max_capacity,
+            used: Some(resources(types, &held.allocated)),
+            pending: Some(resources(types, &held.pending)),
+            containers: held.containers as u64,
+            pending_containers: held.pending_containers as u64,
         });
     }
     let convert = |queue: &heddle_core::Queue| {
@@ -186,6 +211,8 @@ pub fn queues(shares: Vec<Share>, cluster: &Cluster) -> Vec<v1::Queue> {
             used: Some(resources(types, &usage.used)),
             pending: Some(resources(types, &usage.pending)),
             shares: by_queue.remove(&queue.path).unwrap_or_default(),
+            partitions: queue.partitions.clone().unwrap_or_else(|| vec!["*".into()]),
+            default_partition: queue.default_partition.clone(),
         }
     };
     cluster.queues().depth_first().into_iter().map(convert).collect()
@@ -202,7 +229,8 @@ pub fn launch_message(launch: &Launch) -> v1::Launch {
         Command::Argv(args) => v1::launch::Command::Argv(v1::launch::Argv { args: args.clone() }),
         Command::Shell(line) => v1::launch::Command::Shell(line.clone()),
     };
-    v1::Launch { command: Some(command), env: launch.env.clone() }
+    let rest = v1::Launch::decode(launch.rest.as_slice()).expect("the manager encoded it");
+    v1::Launch { command: Some(command), env: launch.env.clone(), ..rest }
 }
 
 pub fn signal_message(signal: Signal) -> v1::Signal {

@@ -71,7 +71,7 @@ impl Scene {
         let snapshot = self.sim().cluster.snapshot();
         let is_held = |key| snapshot.iter().any(|change| matches!(change, Change::HoldSet { node, .. } if node == key));
         let host = |change| match change {
-            &Change::NodeSet(ref key, ref facts) if is_held(key) => Some(facts.host.replace("127.0.1.", "n")),
+            Change::NodeSet(key, facts) if is_held(key) => Some(facts.host.replace("127.0.1.", "n")),
             _ => None,
         };
         snapshot.iter().filter_map(host).collect()

@@ -154,8 +154,9 @@ fn with_acls_only_the_owner_and_admins_change_an_application() {
     }));
     let refused = world.unchanged_by(|world| world.submit(Submission { queue: "other".into(), ..managed() }));
     assert_refused!(refused, AccessDenied, "may not submit to the queue root.other");
-    for name in ["alice", "carol", "dave"] {
-        let app = world.submit(managed()).unwrap();
+    for name in ["alice", "carol", "dave", "erin"] {
+        let acls = AppAcls { view: "bob".into(), modify: "erin".into() };
+        let app = world.submit(Submission { acls, ..managed() }).unwrap();
         assert_refused!(world.unchanged_by(|world| world.cluster.kill(&user("bob"), app, "")), AccessDenied, "bob");
         assert_refused!(world.cluster.move_app(&mut world.policy, &owner(), app, "other"), AccessDenied, "root.other");
         assert_eq!(world.cluster.kill(&user(name), app, ""), Ok(()), "{name}");

@@ -66,6 +66,30 @@ fn a_strict_ask_gets_only_its_hosts_and_racks() {
 }
 
 #[test]
+fn an_amendment_keeps_what_it_does_not_name() {
+    let only = |places: &[(&str, u32)]| Locality {
+        places: places.iter().map(|&(name, count)| Place { name: name.into(), count, relax: true }).collect(),
+        strict: true,
+    };
+    for (scope, count, places, expected) in [
+        (Scope::Whole, 3, &[("m2", 1)][..], &["m2"][..]),
+        (Scope::KeepPlaces, 3, &[("m2", 1)], &["m1", "m2", "m3"]),
+        (Scope::KeepPlaces, 1, &[("m1", 0)], &["m3"]),
+        (Scope::KeepPlaces, 1, &[("m1", 0), ("m3", 0)], &[]),
+        (Scope::OnlyPlaces, 0, &[("m1", 0), ("m2", 1)], &["m2", "m3"]),
+    ] {
+        let mut world = World::new(&[]);
+        let am = world.start_unmanaged();
+        world.call(am, asking(Wish { locality: only(&[("m1", 1), ("m3", 1)]), ..wish(2, 8 * GB) }));
+        world.call(am, asking(Wish { scope, locality: only(places), ..wish(count, 8 * GB) }));
+        for name in ["m1", "m2", "m3"] {
+            world.beat(name);
+        }
+        assert_eq!(hosts(&world.poll(am).granted), expected, "{scope:?} {places:?}");
+    }
+}
+
+#[test]
 fn a_blacklist_holds_until_it_is_lifted() {
     let (mut world, am) = racked();
     let call = Allocate { avoid: strings(&["n1", "/r2"]), ..asking(wish(3, 8 * GB)) };

@@ -66,7 +66,7 @@ pub fn drain(timeout_s: i64) -> Option<Drain> {
 
 /// An application whose AM takes 1 GB.
 pub fn managed() -> Submission {
-    let launch = Launch { command: Command::Shell("am".into()), env: Default::default() };
+    let launch = Launch { command: Command::Shell("am".into()), env: Default::default(), rest: Vec::new() };
     Submission { master: Some(MasterSpec { size: Amounts::new(GB, 1), launch, label: None }), ..Submission::default() }
 }
 

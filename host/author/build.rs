@@ -1,0 +1,78 @@
+//! Lists the files that the binary carries for authors: the WIT, the Rust SDK, the templates, and the bindings for C
+//! and Go, which are generated here so that an author needs no generator.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use wit_bindgen_core::Files;
+use wit_bindgen_core::wit_parser::Resolve;
+
+const KINDS: [&str; 5] = ["scheduler", "order", "placement", "health", "executor"];
+
+/// Adds each file beneath `dir` under a name that starts with `prefix`.
+fn walk(dir: &Path, prefix: &str, found: &mut Vec<(String, PathBuf)>) -> Result<(), Box<dyn Error>> {
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        let name = format!("{prefix}/{}", entry.file_name().display());
+        match entry.file_type()?.is_dir() {
+            true => walk(&entry.path(), &name, found)?,
+            false => found.push((name, entry.path())),
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let sdk = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../plugin-sdk");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let mut found = Vec::new();
+    for folder in ["wit", "src", "templates"] {
+        println!("cargo::rerun-if-changed={}", sdk.join(folder).display());
+        walk(&sdk.join(folder), folder, &mut found)?;
+    }
+
+    let c = wit_bindgen_c::Opts {
+        no_object_file: true,
+        rename_world: Some("bindings".into()),
+        autodrop_borrows: wit_bindgen_c::Enabled::Yes,
+        // Without this, each name would start with `heddle_plugin_`.
+        rename: interfaces(&sdk)?.into_iter().map(|name| (format!("heddle:plugin/{name}@1.0.0"), name)).collect(),
+        ..Default::default()
+    };
+    let go = wit_bindgen_go::Opts {
+        format: wit_bindgen_go::Format::False,
+        pkg_name: Some("plugin/build/bindings".into()),
+        export_pkg_name: Some("plugin".into()),
+        ..Default::default()
+    };
+    for kind in KINDS {
+        for (language, mut generator) in [("c", c.build()), ("go", go.build())] {
+            let (mut resolve, mut files) = (Resolve::new(), Files::default());
+            let (package, _) = resolve.push_dir(sdk.join("wit"))?;
+            let world = resolve.select_world(&[package], Some(&format!("{kind}-plugin")))?;
+            generator.generate(&mut resolve, world, &mut files)?;
+            for (name, content) in files.iter() {
+                let name = format!("bindings/{language}/{kind}/{name}");
+                let path = out.join(&name);
+                fs::create_dir_all(path.parent().ok_or("no folder")?)?;
+                fs::write(&path, content)?;
+                found.push((name, path));
+            }
+        }
+    }
+
+    found.sort();
+    let mut list = String::from("&[\n");
+    for (name, path) in found {
+        writeln!(list, "({name:?}, include_str!({path:?})),")?;
+    }
+    Ok(fs::write(out.join("embedded.rs"), list + "]")?)
+}
+
+fn interfaces(sdk: &Path) -> Result<Vec<String>, Box<dyn Error>> {
+    let mut resolve = Resolve::new();
+    let (package, _) = resolve.push_dir(sdk.join("wit"))?;
+    Ok(resolve.packages[package].interfaces.keys().cloned().collect())
+}

@@ -1,0 +1,162 @@
+//! Rebuilding a new cluster from what an earlier run stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::saved::Live;
+use super::{Absent, Away};
+use crate::deadlines::Timer;
+use crate::ledger::{App, Partition};
+use crate::machine::{AttemptEvent, AttemptState};
+use crate::{
+    AppId, AppRecord, Change, Cluster, ContainerId, Error, Item, LabelSource, Launch, NodeId, Saved, SavedApp,
+    SavedNode, Time,
+};
+
+/// All that is in a store.
+#[derive(Debug, Default)]
+pub struct Stored {
+    /// How many runs came before this one.
+    pub epoch: u64,
+    /// Later than in any of those, whatever the clock says.
+    pub started: Time,
+    pub items: Vec<(Item, Saved)>,
+}
+
+/// The live applications from a store, until the scheduler has said which queues there are.
+#[must_use]
+pub struct Suspended(Vec<(AppRecord, Live, Option<Arc<Launch>>)>);
+
+impl Cluster {
+    /// Takes what is stored, and from then on keeps track of what must be. The cluster must be new, with its host lists
+    /// and no scheduler yet. [`Cluster::resume`] follows.
+    pub fn restore(&mut self, Stored { epoch, started, items }: Stored) -> Suspended {
+        (self.epoch, self.started, self.journal.on) = (epoch, started, true);
+        let (mut apps, mut launches, mut nodes) = (Vec::new(), BTreeMap::new(), Vec::new());
+        for item in items {
+            match item {
+                (Item::Launch(id), Saved::Launch(launch)) => drop(launches.insert(id, launch)),
+                (_, Saved::App(app)) => apps.push(*app),
+                (Item::Node(id), Saved::Node(node)) => nodes.push((id, node)),
+                (_, Saved::Partitions(labels)) if self.settings.label_source != LabelSource::Nobody => {
+                    for (name, exclusive) in labels {
+                        self.partitions.insert(Partition::new(&name, exclusive));
+                    }
+                }
+                (Item::Label(target), Saved::Label(label)) if self.settings.label_source == LabelSource::Admins => {
+                    self.labels.insert(target, label);
+                }
+                (Item::Attributes(host), Saved::Attributes(values)) => drop(self.attributes.insert(host, values)),
+                (Item::TakenOut(target), _) => drop(self.taken_out.insert(target)),
+                _ => {}
+            }
+        }
+        nodes.into_iter().for_each(|(id, node)| self.restore_node(id, node));
+        if !self.away.is_empty() {
+            self.deadlines.set(Timer::NodesOverdue, self.after(self.settings.node_expiry_ms));
+            self.deadlines.set(Timer::PauseOver, self.after(self.settings.recovery_wait_ms));
+        }
+
+        let mut suspended = Vec::new();
+        apps.sort_by_key(|app| (app.record.finished, app.record.id));
+        for SavedApp { record, live } in apps {
+            self.last_sequence = self.last_sequence.max(record.facts.sequence);
+            match live {
+                Some(live) => {
+                    self.on_demand_used.extend(live.on_demand.iter().map(|path| (path.clone(), self.now)));
+                    let launch = launches.remove(&record.id);
+                    suspended.push((record, live, launch));
+                }
+                None => self.remember_ended(record),
+            }
+        }
+        launches.into_keys().for_each(|left_over| self.journal.note(|| Item::Launch(left_over)));
+        suspended.sort_by_key(|(record, ..)| record.facts.sequence);
+        Suspended(suspended)
+    }
+
+    /// Brings the live applications back, once the scheduler has published its queues. One that cannot go on under
+    /// today's config is killed, and is given here with the reason.
+    pub fn resume(&mut self, Suspended(apps): Suspended) -> Vec<(AppId, String)> {
+        apps.into_iter().filter_map(|(record, live, launch)| self.resume_app(record, live, launch).err()).collect()
+    }
+
+    /// How many runs of the manager came before this one. Container ids carry it.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    fn restore_node(&mut self, id: NodeId, saved: SavedNode) {
+        if saved.state.is_active() {
+            self.away.insert(id, Away { saved, awaited: Vec::new() });
+        } else {
+            self.list_as_departed(id, saved.state, saved);
+        }
+    }
+
+    fn resume_app(
+        &mut self,
+        mut record: AppRecord,
+        live: Live,
+        launch: Option<Arc<Launch>>,
+    ) -> Result<(), (AppId, String)> {
+        let id = record.id;
+        let size = self.settings.resources.resolve(&live.master_size, Default::default());
+        let partition = self.find_partition(&live.master_partition);
+        let facts = Arc::make_mut(&mut record.facts);
+        facts.master_size = size.clone().unwrap_or(self.settings.resources.minimum());
+        facts.master_partition = partition.clone().unwrap_or_default();
+        let obstacle = if !self.queues.get(&facts.queue).is_some_and(|queue| queue.leaf) {
+            Some(format!("its queue, {}, no longer exists or is no longer a leaf", facts.queue))
+        } else if !facts.unmanaged && launch.is_none() {
+            Some("the store has no command for its AM".into())
+        } else {
+            size.and(partition).err().as_ref().map(Error::to_string)
+        };
+
+        let key = self.apps.insert(App {
+            launch,
+            label: live.label,
+            max_attempts: live.max_attempts,
+            failures_validity_ms: live.failures_validity_ms,
+            keep_containers: live.keep_containers,
+            latest_deadline: live.latest_deadline,
+            // The clock of the manager that stored them may have been ahead.
+            failures: live.failures.into_iter().map(|failed| failed.min(self.now)).collect(),
+            bad_hosts: live.bad_hosts.into_iter().map(Into::into).collect(),
+            ..App::new(record)
+        });
+        self.app_keys.insert(id, key);
+        if let Some(obstacle) = obstacle {
+            let diagnostics = format!("Application killed on recovery, since {obstacle}");
+            let has_unregistered = self.apps[key].attempt().state == AttemptState::Finishing;
+            let known_changes = self.changes.len();
+            self.end_attempt(
+                key,
+                if has_unregistered { AttemptEvent::Expire } else { AttemptEvent::Kill },
+                diagnostics,
+            );
+            // The scheduler never hears of it.
+            self.changes.truncate(known_changes);
+            return if has_unregistered { Ok(()) } else { Err((id, obstacle)) };
+        }
+
+        let app = &mut self.apps[key];
+        self.changes.push(Change::AppSet(key, app.record.facts.clone()));
+        if let Some(deadline) = app.record.deadline {
+            self.deadlines.set(Timer::LifetimeOver(key), deadline);
+        }
+        app.attempt_mut().containers = ContainerId::before_first(self.epoch);
+        let (state, master) = (app.attempt().state, app.attempt().master.clone());
+        app.absent = Some(Box::new(Absent::after_restart(state)));
+        match state {
+            AttemptState::Scheduled => self.ask_for_master(key),
+            AttemptState::Allocated => {}
+            _ => self.heard_from_master(key),
+        }
+        if let Some((container, node)) = master {
+            self.await_container(key, container, node);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! Owns the choice of the Java class for each refusal. Clients retry, register again or exit by that class.
+
+use heddle_ipc::{Call, Exception, Reply};
+use heddle_proto::v1::Reason;
+use prost::Message;
+use tonic::Status;
+
+macro_rules! yarn {
+    ($name:literal) => {
+        concat!("org.apache.hadoop.yarn.exceptions.", $name)
+    };
+}
+
+const YARN: &str = yarn!("YarnException");
+pub const APP_NOT_FOUND: &str = yarn!("ApplicationNotFoundException");
+pub const ATTEMPT_NOT_FOUND: &str = yarn!("ApplicationAttemptNotFoundException");
+pub const CONTAINER_NOT_FOUND: &str = yarn!("ContainerNotFoundException");
+pub const NODE_NOT_READY: &str = yarn!("NMNotYetReadyException");
+pub const INVALID_TOKEN: &str = "org.apache.hadoop.security.token.SecretManager$InvalidToken";
+
+/// An exception that `?` can make from a native refusal.
+#[derive(Debug)]
+pub struct Thrown(pub Exception);
+
+impl Thrown {
+    pub fn new(class: &'static str, message: impl Into<String>) -> Thrown {
+        Thrown(Exception::new(class, message))
+    }
+
+    pub fn yarn(message: impl Into<String>) -> Thrown {
+        Thrown::new(YARN, message)
+    }
+
+    pub fn invalid_resource(message: impl Into<String>) -> Thrown {
+        Reason::InvalidResource.status(message).into()
+    }
+
+    /// `what` is a plural, or a method's name.
+    pub fn not_supported(what: &str) -> Thrown {
+        Thrown::yarn(format!("{what}: not supported by Heddle"))
+    }
+
+    /// For a call in which `reason` has a class of its own.
+    pub fn with(reason: Reason, class: &'static str) -> impl Fn(Status) -> Thrown {
+        move |status| if Reason::of(&status) == reason { Thrown::new(class, status.message()) } else { status.into() }
+    }
+}
+
+impl From<Status> for Thrown {
+    fn from(status: Status) -> Self {
+        let class = match Reason::of(&status) {
+            Reason::InvalidResource => yarn!("InvalidResourceRequestException"),
+            Reason::InvalidLabel => yarn!("InvalidLabelResourceRequestException"),
+            Reason::InvalidContainer => yarn!("InvalidContainerReleaseException"),
+            Reason::InvalidToken => INVALID_TOKEN,
+            Reason::AttemptGone => ATTEMPT_NOT_FOUND,
+            Reason::NotRegistered => yarn!("ApplicationMasterNotRegisteredException"),
+            Reason::AlreadyRegistered | Reason::StaleResponseId => yarn!("InvalidApplicationMasterRequestException"),
+            Reason::Unavailable => "org.apache.hadoop.ipc.RetriableException",
+            _ => YARN,
+        };
+        Thrown::new(class, status.message())
+    }
+}
+
+impl From<Thrown> for Exception {
+    fn from(Thrown(exception): Thrown) -> Self {
+        exception
+    }
+}
+
+/// As [`Call::answer`], for a method that throws [`Thrown`].
+pub async fn answer<Q: Message + Default, R: Message, F: Future<Output = crate::Result<R>>>(
+    call: Call,
+    method: impl FnOnce(Q) -> F,
+) -> Result<Reply, Exception> {
+    call.answer(|request| async { Ok(method(request).await?) }).await
+}

@@ -1,0 +1,33 @@
+//! YARN's protocols over Hadoop IPC. Each method turns its request into calls of the native API, made in process, and
+//! their outcome into YARN's reply or exception.
+//!
+//! No rule about nodes or applications lives here. `docs/hadoop.md` lists every method.
+
+mod admin;
+mod clients;
+mod exception;
+mod masters;
+mod pass;
+mod ports;
+mod records;
+mod settings;
+mod tracker;
+
+/// YARN's messages.
+pub mod yarn {
+    include!(concat!(env!("OUT_DIR"), "/hadoop.yarn.rs"));
+}
+
+pub use ports::ManagerPorts;
+pub use settings::Settings;
+
+/// The names of the protocols' Java interfaces.
+pub mod protocol {
+    pub const ADMIN: &str = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB";
+    pub const CLIENT: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
+    pub const CONTAINERS: &str = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB";
+    pub const MASTER: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
+    pub const TRACKER: &str = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB";
+}
+
+type Result<T> = std::result::Result<T, exception::Thrown>;

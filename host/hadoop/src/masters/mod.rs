@@ -1,0 +1,167 @@
+//! `ApplicationMasterProtocol`.
+
+mod asks;
+mod session;
+
+use heddle_ipc::{Call, Exception, Identity, Method, Reply, Service};
+use heddle_manager::Handle;
+use heddle_proto::v1;
+use heddle_proto::v1::masters_server::Masters as _;
+
+use self::session::Session;
+use crate::exception::{Thrown, answer};
+use crate::records::{self, CONTAINER_TOKEN, Id, MASTER_TOKEN, Units, alike, nodes, resource};
+use crate::yarn::allocate_response::{UpdateError, Updated};
+use crate::yarn::node_report::Update;
+use crate::yarn::register_master_response::Scheduled;
+use crate::yarn::{self, UpdateKind};
+use crate::{Result, protocol};
+
+pub struct Masters {
+    pub manager: Handle,
+    pub units: Units,
+    pub counts_vcores: bool,
+}
+
+impl Service for Masters {
+    const PROTOCOL: &str = protocol::MASTER;
+    const METHOD: Method = Method::Token;
+    type Session = Session;
+
+    async fn password(&self, identifier: Vec<u8>) -> std::result::Result<Vec<u8>, Exception> {
+        Ok(self.manager.master_token(identifier).map_err(Thrown::from)?.password)
+    }
+
+    fn open(&self, caller: Identity) -> std::result::Result<Session, Exception> {
+        Session::new(caller)
+    }
+
+    async fn call(&self, session: &Session, method: &str, call: Call) -> std::result::Result<Reply, Exception> {
+        match method {
+            "allocate" => answer(call, |request| self.allocate(session, request)).await,
+            "registerApplicationMaster" => answer(call, |request| self.register(session, request)).await,
+            "finishApplicationMaster" => answer(call, |request| self.finish(session, request)).await,
+            _ => call.unknown(method, Self::PROTOCOL),
+        }
+    }
+}
+
+impl Masters {
+    async fn register(
+        &self,
+        session: &Session,
+        request: yarn::RegisterMasterRequest,
+    ) -> Result<yarn::RegisterMasterResponse> {
+        let yarn::RegisterMasterRequest { host, port, tracking_url, placement_constraints } = request;
+        if !placement_constraints.is_empty() {
+            return Err(Thrown::not_supported("placement constraints"));
+        }
+        let request = v1::RegisterMasterRequest { host, port: port.max(0) as u32, tracking_url, holdings: None };
+        let mut registered = self.manager.register(session.request(request)).await?.into_inner();
+        let cpu = self.counts_vcores.then_some(Scheduled::Cpu);
+        Ok(yarn::RegisterMasterResponse {
+            max_allocation: resource(registered.max_allocation),
+            acls: records::acls(registered.acls.unwrap_or_default()),
+            node_tokens: session.new_node_tokens(0, &mut registered.kept),
+            kept: registered.kept.into_iter().map(container).collect(),
+            queue: registered.queue,
+            scheduled: [Scheduled::Memory].into_iter().chain(cpu).map(Into::into).collect(),
+            resource_types: self.units.types(),
+        })
+    }
+
+    async fn allocate(&self, session: &Session, request: yarn::AllocateRequest) -> Result<yarn::AllocateResponse> {
+        if !request.scheduling_requests.is_empty() {
+            return Err(Thrown::not_supported("scheduling requests"));
+        }
+        let native = v1::AllocateRequest {
+            response_id: request.response_id as u32,
+            progress: request.progress,
+            asks: asks::gather(&self.units, request.asks)?,
+            release: request.release.iter().map(Id::text).collect(),
+            avoid: request.blacklist.add,
+            stop_avoiding: request.blacklist.remove,
+            resizes: request.updates.iter().map(|update| self.resize(update)).collect::<Result<_>>()?,
+            // YARN's AMs hold locks while they call.
+            wait_ms: 0,
+            tracking_url: request.tracking_url,
+        };
+        let mut news = self.manager.allocate(session.request(native)).await?.into_inner();
+        news.master_token.iter().for_each(|token| session.renew(token));
+        let victims: Vec<_> =
+            news.to_be_preempted.iter().map(|id| yarn::preemption::Victim { id: Id::read(id) }).collect();
+        Ok(yarn::AllocateResponse {
+            response_id: news.response_id,
+            node_tokens: session.new_node_tokens(news.response_id, &mut news.granted),
+            granted: news.granted.into_iter().map(container).collect(),
+            completed: news.completed.into_iter().map(records::container_status).collect(),
+            headroom: resource(news.headroom),
+            updated_nodes: news.updated_nodes.into_iter().map(updated_node).collect(),
+            node_count: news.node_count,
+            preemption: (!victims.is_empty())
+                .then_some(yarn::Preemption { strict: yarn::preemption::Contract { containers: victims } }),
+            master_token: news.master_token.map(|token| records::token(token, MASTER_TOKEN, String::new())),
+            update_errors: update_errors(news.resize_errors, request.updates),
+            updated: news.resized.into_iter().map(updated).collect(),
+        })
+    }
+
+    fn resize(&self, update: &yarn::UpdateRequest) -> Result<v1::Resize> {
+        if matches!(update.kind(), UpdateKind::Promote | UpdateKind::Demote) {
+            return Err(Thrown::not_supported("changes of execution type"));
+        }
+        let size = Some(self.units.container(update.size.clone())?);
+        Ok(v1::Resize { container_id: update.container.text(), version: update.version, size })
+    }
+
+    async fn finish(&self, session: &Session, request: yarn::FinishRequest) -> Result<yarn::FinishResponse> {
+        let status =
+            alike!(request.status(), yarn::FinalStatus => v1::FinalStatus: Undefined Succeeded Failed Killed Ended);
+        let yarn::FinishRequest { diagnostics, tracking_url, .. } = request;
+        self.manager
+            .finish(session.request(v1::FinishRequest { status: status.into(), diagnostics, tracking_url }))
+            .await?;
+        Ok(yarn::FinishResponse { unregistered: true })
+    }
+}
+
+fn container(grant: v1::Grant) -> yarn::Container {
+    let node = yarn::NodeId::read(&grant.node_id);
+    yarn::Container {
+        id: Id::read(&grant.container_id),
+        node_http_address: format!("{}:{}", node.host, grant.http_port),
+        node,
+        size: resource(grant.size),
+        priority: yarn::Priority { value: grant.priority },
+        token: grant.token.map(|token| records::token(token, CONTAINER_TOKEN, grant.node_id)),
+        request_id: grant.request_id,
+        version: grant.version,
+    }
+}
+
+fn updated(grant: v1::Grant) -> Updated {
+    Updated {
+        kind: if grant.grew { UpdateKind::Increase } else { UpdateKind::Decrease }.into(),
+        container: container(grant),
+    }
+}
+
+/// A resize is refused in the reply to the call that asked for it.
+fn update_errors(errors: Vec<v1::allocate_response::ResizeError>, asked: Vec<yarn::UpdateRequest>) -> Vec<UpdateError> {
+    let asked: rustc_hash::FxHashMap<_, _> = asked.into_iter().map(|update| (update.container, update)).collect();
+    let error = |error: v1::allocate_response::ResizeError| UpdateError {
+        request: asked.get(&Id::read(&error.container_id)).cloned(),
+        reason: error.reason,
+        current_version: error.current_version,
+    };
+    errors.into_iter().map(error).collect()
+}
+
+fn updated_node(node: v1::Node) -> yarn::NodeReport {
+    let update = match node.state() {
+        v1::NodeState::Running => Update::Usable,
+        v1::NodeState::Decommissioning => Update::Decommissioning,
+        _ => Update::Unusable,
+    };
+    yarn::NodeReport { update: Some(update.into()), ..nodes::report(node) }
+}

@@ -1,0 +1,60 @@
+//! Converts the records that the protocols share, between YARN's form and the native one.
+
+mod ids;
+pub mod launch;
+pub mod nodes;
+mod resources;
+
+use heddle_proto::v1;
+
+pub use ids::Id;
+pub use resources::{Units, resource};
+
+use crate::yarn;
+
+/// Matches variants of the same name, and then the arms that follow.
+macro_rules! alike {
+    ($value:expr, $from:ty => $to:ty: $($name:ident)* $(, $other:pat => $target:ident)*) => {{
+        type From = $from;
+        type To = $to;
+        match $value {
+            $(From::$name => To::$name,)*
+            $($other => To::$target,)*
+        }
+    }};
+}
+pub(crate) use alike;
+
+/// The place of a request that gives the total.
+pub const ANYWHERE: &str = "*";
+
+pub const MASTER_TOKEN: &str = "YARN_AM_RM_TOKEN";
+pub const NODE_TOKEN: &str = "NMToken";
+pub const CONTAINER_TOKEN: &str = "ContainerToken";
+
+/// YARN's `ContainerExitStatus.INVALID`, for a container that has not ended.
+const NO_EXIT_STATUS: i32 = heddle_core::exit::INVALID;
+
+/// `service` is the node's id, or empty for the manager: clients put in the address that they dial.
+pub fn token(v1::Token { identifier, password }: v1::Token, kind: &str, service: String) -> yarn::Token {
+    yarn::Token { identifier, password, kind: kind.into(), service }
+}
+
+pub fn container_status(status: v1::ContainerStatus) -> yarn::ContainerStatus {
+    let (state, exit_status, diagnostics) = match status.exit {
+        Some(exit) => (yarn::ContainerState::Complete, exit.status, exit.diagnostics),
+        None => (yarn::ContainerState::Running, NO_EXIT_STATUS, String::new()),
+    };
+    yarn::ContainerStatus { id: Id::read(&status.container_id), state: state.into(), diagnostics, exit_status }
+}
+
+/// An absent ACL is an empty one: it names no one.
+pub fn native_acls(acls: &[yarn::AppAcl]) -> v1::Acls {
+    let find = |access| acls.iter().rfind(|acl| acl.access() == access).map(|acl| acl.acl.clone()).unwrap_or_default();
+    v1::Acls { view: find(yarn::app_acl::Access::View), modify: find(yarn::app_acl::Access::Modify) }
+}
+
+pub fn acls(v1::Acls { view, modify }: v1::Acls) -> Vec<yarn::AppAcl> {
+    let named = [(yarn::app_acl::Access::View, view), (yarn::app_acl::Access::Modify, modify)].into_iter();
+    named.filter(|(_, acl)| !acl.is_empty()).map(|(access, acl)| yarn::AppAcl { access: access.into(), acl }).collect()
+}

@@ -1,0 +1,174 @@
+//! `ResourceTracker`, by which stock NodeManagers join.
+
+mod launcher;
+
+use std::sync::Arc;
+
+use heddle_core::NodeId;
+use heddle_ipc::{Call, Exception, Identity, Method, Reply, Service};
+use heddle_manager::Handle;
+use heddle_proto::v1;
+use heddle_proto::v1::orders::Action;
+use tokio::sync::Notify;
+
+use self::launcher::Launcher;
+use crate::exception::{Thrown, answer};
+use crate::records::{self, CONTAINER_TOKEN, Id, Units, alike, nodes, resource};
+use crate::{Result, protocol, yarn};
+
+/// The release of Hadoop whose protocols these are. A NodeManager can be set to insist on a version.
+const HADOOP_VERSION: &str = "3.5.0";
+
+pub struct Tracker {
+    manager: Handle,
+    units: Units,
+    launcher: Arc<Launcher>,
+    /// Nothing waits on it: a NodeManager cannot be asked for a heartbeat.
+    waker: Arc<Notify>,
+}
+
+impl Service for Tracker {
+    const PROTOCOL: &str = protocol::TRACKER;
+    const METHOD: Method = Method::Simple;
+    type Session = ();
+
+    fn open(&self, _: Identity) -> std::result::Result<(), Exception> {
+        Ok(())
+    }
+
+    async fn call(&self, (): &(), method: &str, call: Call) -> std::result::Result<Reply, Exception> {
+        match method {
+            "nodeHeartbeat" => answer(call, |request| self.heartbeat(request)).await,
+            "registerNodeManager" => answer(call, |request| self.register(request)).await,
+            "unRegisterNodeManager" => answer(call, |request| self.unregister(request)).await,
+            _ => call.unknown(method, Self::PROTOCOL),
+        }
+    }
+}
+
+impl Tracker {
+    pub fn new(manager: Handle, units: Units) -> Tracker {
+        Tracker { manager, units, launcher: Arc::default(), waker: Arc::default() }
+    }
+
+    async fn register(&self, request: yarn::RegisterNodeRequest) -> Result<yarn::RegisterNodeResponse> {
+        let id = node_id(&request.node)?;
+        let containers = request.containers.into_iter().map(|it| yarn::ContainerStatus {
+            id: it.id,
+            state: it.state,
+            diagnostics: it.diagnostics,
+            exit_status: it.exit_status,
+        });
+        let status = yarn::NodeStatus { containers: containers.collect(), ..request.status };
+        let registration = v1::Registration {
+            version: request.version,
+            size: Some(self.units.native(request.size)?),
+            physical: request.physical.map(|size| self.units.native(size)).transpose()?,
+            http_port: request.http_port.max(0) as u32,
+            report: Some(report(status, request.labels, request.attributes)),
+            application_ids: request.applications.iter().map(Id::text).collect(),
+            survivors: Vec::new(),
+        };
+        self.launcher.forget_node(&id);
+        let orders = self.manager.register_node(id, registration, self.waker.clone()).await?;
+        Ok(yarn::RegisterNodeResponse {
+            action: action(&orders).into(),
+            container_key: orders.container_key.map(key),
+            node_key: orders.node_key.map(key),
+            manager_id: orders.manager_id,
+            manager_version: HADOOP_VERSION.into(),
+            size: orders.size.is_some().then(|| resource(orders.size)),
+            labels_accepted: orders.message.is_empty(),
+            attributes_accepted: orders.message.is_empty(),
+            diagnostics: orders.message,
+        })
+    }
+
+    async fn heartbeat(&self, request: yarn::HeartbeatRequest) -> Result<yarn::HeartbeatResponse> {
+        let (id, response_id) = (node_id(&request.status.node)?, request.status.response_id as u32);
+        let mut report = report(request.status, request.labels, request.attributes);
+        report.containers.extend(self.launcher.failures(&id));
+        let (container_key_id, node_key_id) = (request.container_key.id, request.node_key.id);
+        let heartbeat = v1::Heartbeat { response_id, report: Some(report), container_key_id, node_key_id };
+        let mut orders = self.manager.heartbeat(id.clone(), heartbeat, self.waker.clone()).await?;
+        self.launcher.follow(&id, &mut orders);
+        Ok(yarn::HeartbeatResponse {
+            action: action(&orders).into(),
+            response_id: orders.response_id,
+            container_key: orders.container_key.map(key),
+            node_key: orders.node_key.map(key),
+            kill: orders.kill.iter().map(|id| Id::read(id)).collect(),
+            forget: orders.forget.iter().map(|id| Id::read(id)).collect(),
+            finished_applications: orders.finished_application_ids.iter().map(|id| Id::read(id)).collect(),
+            signal: orders.signal.iter().map(signal).collect(),
+            resize: orders.resize.into_iter().filter_map(|order| resized(&id, order)).collect(),
+            next_heartbeat_ms: orders.next_heartbeat_ms.into(),
+            size: orders.size.is_some().then(|| resource(orders.size)),
+            labels_accepted: orders.message.is_empty(),
+            attributes_accepted: orders.message.is_empty(),
+            diagnostics: orders.message,
+        })
+    }
+
+    async fn unregister(&self, request: yarn::UnregisterNodeRequest) -> Result<yarn::Empty> {
+        let id = node_id(&request.node)?;
+        self.launcher.forget_node(&id);
+        self.manager.unregister_node(id).await?;
+        Ok(yarn::Empty {})
+    }
+}
+
+fn node_id(id: &yarn::NodeId) -> Result<NodeId> {
+    let port = id.port.try_into().ok().filter(|_| NodeId::is_host(&id.host));
+    let port = port.ok_or_else(|| Thrown::yarn(format!("{:?} is not a node id, such as worker1:8041", id.text())))?;
+    Ok(NodeId { host: id.host.as_str().into(), port })
+}
+
+fn report(
+    status: yarn::NodeStatus,
+    labels: Option<yarn::ReportedLabels>,
+    attributes: Option<yarn::ReportedAttributes>,
+) -> v1::NodeReport {
+    let container = |status: yarn::ContainerStatus| v1::ContainerStatus {
+        container_id: status.id.text(),
+        exit: (status.state() == yarn::ContainerState::Complete)
+            .then_some(v1::Exit { status: status.exit_status, diagnostics: status.diagnostics }),
+    };
+    let utilization =
+        |used: yarn::Utilization| v1::Utilization { memory_mb: used.memory_mb.max(0) as u64, cores: used.cores };
+    v1::NodeReport {
+        unhealthy: status.health.filter(|health| !health.healthy).map(|health| health.report),
+        containers: status.containers.into_iter().map(container).collect(),
+        utilization: status.node_utilization.map(utilization),
+        label: labels.map(|mut reported| reported.labels.pop().unwrap_or_default().name),
+        attributes: attributes
+            .map(|it| v1::node_report::Attributes { values: nodes::native_attributes(it.attributes) }),
+        ..v1::NodeReport::default()
+    }
+}
+
+fn action(orders: &v1::Orders) -> yarn::NodeAction {
+    alike!(orders.action(), Action => yarn::NodeAction: Normal Resync Shutdown)
+}
+
+fn key(v1::orders::Key { id, secret }: v1::orders::Key) -> yarn::MasterKey {
+    yarn::MasterKey { id, secret }
+}
+
+fn signal(order: &v1::orders::SignalOrder) -> yarn::SignalRequest {
+    let command = alike!(order.signal(), v1::Signal => yarn::SignalCommand:
+        ThreadDump GracefulShutdown ForcefulShutdown, v1::Signal::Unspecified => ThreadDump);
+    yarn::SignalRequest { container: Id::read(&order.container_id), command: command.into() }
+}
+
+/// A NodeManager takes the new size and version from the token.
+fn resized(node: &NodeId, order: v1::orders::ResizeOrder) -> Option<yarn::Container> {
+    Some(yarn::Container {
+        token: Some(records::token(order.token?, CONTAINER_TOKEN, node.to_string())),
+        id: Id::read(&order.container_id),
+        node: Id::read(&node.to_string()),
+        size: resource(order.size),
+        version: order.version,
+        ..Default::default()
+    })
+}

@@ -1,0 +1,92 @@
+//! Owns a connection to a server, for one call at a time. It neither retries nor, but for a silent server, times out.
+
+use std::io;
+
+use prost::Message;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::{TcpStream, ToSocketAddrs};
+
+use crate::digest::{self, Exchange};
+use crate::frame::{self, Draft, End, Frame};
+use crate::wire::connection_context::User;
+use crate::wire::response_header::Status;
+use crate::wire::sasl::{Offer, State};
+use crate::wire::{ConnectionContext, MethodHeader, RequestHeader, ResponseHeader, Sasl};
+use crate::{CONTEXT_CALL_ID, Exception, Identity, MAGIC, NO_SASL, PROTOCOL_VERSION, SASL, SASL_CALL_ID, VERSION};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The server threw it, or broke the protocol.
+    #[error(transparent)]
+    Exception(#[from] Exception),
+}
+
+pub struct Client {
+    stream: BufReader<TcpStream>,
+    protocol: String,
+    id: Vec<u8>,
+    next_call_id: i32,
+}
+
+impl Client {
+    /// `protocol` is the name of its Java interface.
+    pub async fn connect(address: impl ToSocketAddrs, protocol: &str, caller: Identity) -> Result<Client, ClientError> {
+        let mut stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let authentication = if matches!(caller, Identity::Named(_)) { NO_SASL } else { SASL };
+        stream.write_all(&[MAGIC, &[VERSION, 0, authentication][..]].concat()).await?;
+        let id = digest::nonce().as_bytes()[..16].to_vec();
+        let mut client = Client { stream: BufReader::new(stream), protocol: protocol.into(), id, next_call_id: 0 };
+        let effective = match caller {
+            Identity::Named(user) => Some(user),
+            Identity::Token { identifier, password } => client.prove(&identifier, &password).await.map(|()| None)?,
+        };
+        let context = ConnectionContext { user: User { effective }, protocol: protocol.into() };
+        client.stream.write_all(&client.draft(CONTEXT_CALL_ID).with(&context).finish()).await?;
+        Ok(client)
+    }
+
+    pub async fn call<R: Message + Default>(&mut self, method: &str, request: &impl Message) -> Result<R, ClientError> {
+        let header =
+            MethodHeader { method: method.into(), protocol: self.protocol.clone(), protocol_version: PROTOCOL_VERSION };
+        let draft = self.draft(self.next_call_id).with(&header).with(request);
+        self.next_call_id = self.next_call_id.wrapping_add(1) & i32::MAX;
+        self.exchange(draft).await
+    }
+
+    async fn prove(&mut self, identifier: &[u8], password: &[u8]) -> Result<(), ClientError> {
+        let negotiate = Sasl { state: State::Negotiate.into(), ..Sasl::default() };
+        let Sasl { offers, .. } = self.exchange(self.draft(SASL_CALL_ID).with(&negotiate)).await?;
+        let offer = offers.into_iter().find(|offer| offer.method == digest::METHOD);
+        let offer = offer.ok_or_else(|| Exception::unauthorized("the server takes no tokens"))?;
+        let uri = format!("{}/{}", offer.protocol(), offer.server_id());
+        let exchange = Exchange::from_challenge(offer.challenge(), uri, identifier).map_err(Exception::from)?;
+        let (token, offers) = (Some(exchange.response(password)), vec![Offer { challenge: None, ..offer }]);
+        let initiate = Sasl { state: State::Initiate.into(), token, offers };
+        let last: Sasl = self.exchange(self.draft(SASL_CALL_ID).with(&initiate)).await?;
+        if last.token() != exchange.confirmation(password) {
+            return Err(Exception::unauthorized("the server does not know the token's password").into());
+        }
+        Ok(())
+    }
+
+    fn draft(&self, call_id: i32) -> Draft {
+        Draft::new().with(&RequestHeader { client_id: self.id.clone(), ..frame::request_header(call_id) })
+    }
+
+    async fn exchange<R: Message + Default>(&mut self, request: Draft) -> Result<R, ClientError> {
+        self.stream.write_all(&request.finish()).await?;
+        let mut frame = Frame::read(&mut self.stream, frame::MAX_BYTES, None).await.map_err(|end| match end {
+            End::Gone => ClientError::Io(io::ErrorKind::UnexpectedEof.into()),
+            End::Refused(_, exception) => exception.into(),
+        })?;
+        let header: ResponseHeader = frame.next("the response's header")?;
+        if header.status != i32::from(Status::Success) {
+            let (class, message) = (header.exception_class().to_owned().into(), header.exception_message().into());
+            return Err(Exception { class, message, code: header.code() }.into());
+        }
+        Ok(frame.next("the response")?)
+    }
+}

@@ -1,0 +1,161 @@
+//! Owns the serving of connections: calls in, replies out in any order, and bounds on what a caller can hold.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{self, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::frame::{self, End, Frame};
+use crate::handshake::Handshake;
+use crate::wire::request_header::Kind;
+use crate::wire::response_header::Code;
+use crate::wire::{MethodHeader, RequestHeader};
+use crate::{Call, Exception, PING_CALL_ID, PROTOCOL_VERSION, Reply, Service};
+
+/// Until their replies have been written. Further calls wait in the socket.
+const MAX_CALLS_PER_CONNECTION: usize = 64;
+/// For the large frames of all of one server's connections. Small ones never wait for it.
+const LARGE_FRAMES_BYTES: usize = 256 << 20;
+/// It is echoed in each reply. Hadoop's are 16 bytes.
+const MAX_CLIENT_ID_BYTES: usize = 64;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
+/// Closing with bytes unread resets a connection, and the peer may then lose the refusal. So they are read first.
+const LINGER: Duration = Duration::from_secs(5);
+/// An accept fails again at once for as long as the process is out of descriptors.
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// Serves one protocol, on any number of connections.
+pub struct Server<S> {
+    service: S,
+    large_frames: Arc<Semaphore>,
+}
+
+/// A frame to write, and its call's place on the connection.
+type Outgoing = (Vec<u8>, OwnedSemaphorePermit);
+
+impl<S: Service> Server<S> {
+    pub fn new(service: S) -> Arc<Server<S>> {
+        Arc::new(Server { service, large_frames: Arc::new(Semaphore::new(LARGE_FRAMES_BYTES / frame::SMALL_BYTES)) })
+    }
+
+    /// Never returns. Dropping it frees the port and cuts its connections.
+    pub async fn listen(self: Arc<Self>, listener: TcpListener) {
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, _)) => drop(connections.spawn(self.clone().converse(stream))),
+                    Err(cause) => {
+                        tracing::warn!("cannot accept a connection: {cause}");
+                        sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                    }
+                },
+                Some(_) = connections.join_next() => {}
+            }
+        }
+    }
+
+    /// Serves a connection from which nothing has been read, until it ends.
+    pub async fn converse(self: Arc<Self>, stream: TcpStream) {
+        let (peer, _) = (stream.peer_addr(), stream.set_nodelay(true));
+        let (reader, mut writer) = stream.into_split();
+        let mut reader = BufReader::new(reader);
+        let handshake = Handshake { reader: &mut reader, writer: &mut writer }.run(&self.service);
+        let end = match timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or(Err(End::Gone)) {
+            Ok(session) => {
+                let (replies, queue) = mpsc::unbounded_channel();
+                let reading = async { Ok(self.take_calls(&mut reader, Arc::new(session), replies).await) };
+                tokio::try_join!(reading, write_replies(&mut writer, queue)).map_or(End::Gone, |(end, ())| end)
+            }
+            Err(end) => end,
+        };
+        let farewell = async {
+            if let End::Refused(call_id, exception) = end {
+                tracing::info!("a connection from {} is refused: {:?}", peer?, exception.message);
+                writer.write_all(&frame::refusal(&frame::request_header(call_id), exception)).await?;
+            }
+            writer.shutdown().await?;
+            io::copy_buf(&mut reader.take(2 * frame::MAX_BYTES as u64), &mut io::sink()).await
+        };
+        let _ = timeout(LINGER, farewell).await;
+    }
+
+    async fn take_calls(
+        self: &Arc<Self>,
+        reader: &mut BufReader<OwnedReadHalf>,
+        session: Arc<S::Session>,
+        replies: mpsc::UnboundedSender<Outgoing>,
+    ) -> End {
+        let places = Arc::new(Semaphore::new(MAX_CALLS_PER_CONNECTION));
+        loop {
+            let place = places.clone().acquire_owned().await.expect("it is never closed");
+            let (method, call) = match self.next_call(reader).await {
+                Ok(next) => next,
+                Err(end) => return end,
+            };
+            let (server, session, replies) = (self.clone(), session.clone(), replies.clone());
+            tokio::spawn(async move {
+                let header = call.header.clone();
+                let frame = match server.dispatch(&session, method, call).await {
+                    Ok(Reply(frame)) => frame,
+                    Err(exception) => frame::refusal(&header, exception),
+                };
+                let _ = replies.send((frame, place));
+            });
+        }
+    }
+
+    async fn next_call(&self, reader: &mut BufReader<OwnedReadHalf>) -> Result<(MethodHeader, Call), End> {
+        loop {
+            let mut frame = Frame::read(reader, frame::MAX_BYTES, Some(&self.large_frames)).await?;
+            let header: RequestHeader = frame.next("the request's header")?;
+            let refuse = |message| End::Refused(header.call_id, Exception::fatal(Code::FatalHeader, message));
+            match header.call_id {
+                PING_CALL_ID => continue,
+                ..0 => {
+                    return Err(refuse("after the handshake, only a ping may have a negative call id"));
+                }
+                _ if header.kind != Some(Kind::Protobuf.into()) => {
+                    return Err(refuse("only protobuf calls are served"));
+                }
+                _ if header.operation != 0 => return Err(refuse("a call must come in one frame")),
+                _ if header.client_id.len() > MAX_CLIENT_ID_BYTES => {
+                    return Err(refuse("the client's id is too long"));
+                }
+                _ => {}
+            }
+            let method = frame.next("the method's header").map_err(|error| End::Refused(header.call_id, error))?;
+            return Ok((method, Call { header, frame }));
+        }
+    }
+
+    async fn dispatch(&self, session: &S::Session, header: MethodHeader, call: Call) -> Result<Reply, Exception> {
+        let MethodHeader { method, protocol, protocol_version } = header;
+        if protocol != S::PROTOCOL {
+            let message = format!("this port serves {}, not {protocol}", S::PROTOCOL);
+            let class = "org.apache.hadoop.ipc.RpcNoSuchProtocolException";
+            return Err(Exception::new(class, message).with_code(Code::NoSuchProtocol));
+        }
+        if protocol_version != PROTOCOL_VERSION {
+            let message = format!("{protocol} is at version {PROTOCOL_VERSION}, not {protocol_version}");
+            let class = "org.apache.hadoop.ipc.RPC$VersionMismatch";
+            return Err(Exception::new(class, message).with_code(Code::ProtocolVersion));
+        }
+        self.service.call(session, &method, call).await
+    }
+}
+
+/// Ends once the reader has, and every call has been answered.
+async fn write_replies(writer: &mut OwnedWriteHalf, mut queue: mpsc::UnboundedReceiver<Outgoing>) -> io::Result<()> {
+    while let Some((frame, _place)) = queue.recv().await {
+        timeout(WRITE_TIMEOUT, writer.write_all(&frame)).await??;
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! The stored format. A record's name is its kind, a colon and its subject. An AM's launch is a `heddle.v1.Launch`, and
+//! every other record is JSON.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use heddle_core::{Item, Saved, Stored, Time};
+use heddle_proto::v1;
+use heddle_store::{MAX_RECORD_BYTES, Records};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use crate::keys::{Intervals, Secrets};
+use crate::wire;
+
+/// Rises when an earlier release could no longer read the records right.
+const FORMAT: u32 = 1;
+pub const META: &str = "meta";
+
+/// What is stored about the manager itself, at the start of each run.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Meta {
+    format: u32,
+    /// Tells this store from others, whose epochs cannot be compared with its own.
+    pub store_id: u64,
+    /// How many runs came before.
+    pub epoch: u64,
+    /// Later than in any earlier run, since ids are made from it.
+    pub started: Time,
+    pub secrets: Secrets,
+}
+
+impl Meta {
+    pub fn first(intervals: Intervals, now: Time) -> Meta {
+        let (store_id, secrets) = (fastrand::u64(1..1 << 53), Secrets::new(intervals, now));
+        Meta { format: FORMAT, store_id, epoch: 0, started: now, secrets }
+    }
+
+    pub fn next(self, intervals: Intervals, now: Time) -> Meta {
+        let (epoch, started) = (self.epoch + 1, now.max(self.started + 1));
+        Meta { format: FORMAT, epoch, started, secrets: self.secrets.with_intervals(intervals, now), ..self }
+    }
+
+    pub fn record(&self) -> (String, Option<Vec<u8>>) {
+        (META.into(), Some(json(self)))
+    }
+
+    /// `None` for a store that has never been used.
+    pub fn read(records: &Records) -> anyhow::Result<Option<Meta>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let Some(bytes) = records.get(META) else {
+            return if records.is_empty() { Ok(None) } else { bail!("it lacks the record {META}") };
+        };
+        let damaged = || format!("its record {META} is damaged");
+        let Versioned { format } = serde_json::from_slice(bytes).with_context(damaged)?;
+        if format > FORMAT {
+            bail!("it has format {format}, from a newer Heddle; this one reads up to format {FORMAT}");
+        }
+        // A parser's message could quote a secret.
+        serde_json::from_slice(bytes).ok().map(Some).with_context(damaged)
+    }
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("records have text for keys")
+}
+
+pub fn name(item: &Item) -> String {
+    match item {
+        Item::Launch(id) => format!("launch:{id}"),
+        Item::App(id) => format!("application:{id}"),
+        Item::Node(id) => format!("node:{id}"),
+        Item::Partitions => "partitions:".into(),
+        Item::Label(target) => format!("label:{target}"),
+        Item::Attributes(host) => format!("attributes:{host}"),
+        Item::TakenOut(target) => format!("decommissioned:{target}"),
+    }
+}
+
+pub fn encode(saved: &Saved) -> Vec<u8> {
+    match saved {
+        Saved::Launch(launch) => wire::launch_message(launch).encode_to_vec(),
+        Saved::App(app) => Some(json(app)).filter(|b| b.len() <= MAX_RECORD_BYTES).unwrap_or_else(|| json(&app.bare())),
+        Saved::Node(node) => json(node),
+        Saved::Partitions(labels) => json(labels),
+        Saved::Label(label) => json(label),
+        Saved::Attributes(values) => json(values),
+        Saved::TakenOut => json(&true),
+    }
+}
+
+fn decode(name: &str, bytes: &[u8]) -> anyhow::Result<(Item, Saved)> {
+    use serde_json::from_slice;
+    Ok(match name.split_once(':').unwrap_or_default() {
+        ("launch", id) => {
+            (Item::Launch(id.parse()?), Saved::Launch(Arc::new(wire::launch(v1::Launch::decode(bytes)?))))
+        }
+        ("application", id) => (Item::App(id.parse()?), Saved::App(from_slice(bytes)?)),
+        ("node", id) => (Item::Node(id.parse()?), Saved::Node(from_slice(bytes)?)),
+        ("partitions", "") => (Item::Partitions, Saved::Partitions(from_slice(bytes)?)),
+        ("label", target) => (Item::Label(target.parse()?), Saved::Label(from_slice(bytes)?)),
+        ("attributes", host) => (Item::Attributes(host.into()), Saved::Attributes(from_slice(bytes)?)),
+        ("decommissioned", target) => (Item::TakenOut(target.parse()?), Saved::TakenOut),
+        _ => bail!("it is of no known kind"),
+    })
+}
+
+/// Every record but [`META`], for the run that `meta` describes.
+pub fn decode_all(records: &Records, meta: &Meta) -> anyhow::Result<Stored> {
+    let read = |(name, bytes): (&String, &Vec<u8>)| {
+        let record = decode(name, bytes).and_then(|(item, saved)| {
+            saved.check(&item).map_err(anyhow::Error::msg)?;
+            Ok((item, saved))
+        });
+        record.with_context(|| format!("its record {name} is damaged, and `heddle admin drop-record` would remove it"))
+    };
+    let items = records.iter().filter(|(name, _)| *name != META).map(read).collect::<anyhow::Result<_>>()?;
+    Ok(Stored { epoch: meta.epoch, started: meta.started, items })
+}

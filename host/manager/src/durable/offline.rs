@@ -1,0 +1,78 @@
+//! What an operator does to a store directly: a backup, a restore, and dropping a record. A backup is a store file.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use heddle_config::Config;
+use heddle_store::{Batch, FileStore, Records, Store};
+
+use super::{Backend, Meta, format};
+use crate::manager::lock;
+
+/// The runs since a backup was taken are not known, so a restore skips this many epochs to keep ids from repeating.
+const EPOCHS_SKIPPED: u64 = 1000;
+
+const NO_STORE: &str = "there is no store, since yarn.resourcemanager.recovery.enabled is false";
+
+/// The store, and what keeps managers away from it.
+async fn exclusive(config: &Config, data: &Path) -> anyhow::Result<(Store, Option<std::fs::File>)> {
+    Ok(match Backend::read(config)? {
+        Backend::None => anyhow::bail!(NO_STORE),
+        Backend::File => (Store::File(Backend::file(data)), Some(lock(data)?)),
+        Backend::ZooKeeper(ensemble) => {
+            (Store::ZooKeeper(ensemble.lead_now("an operator's command").await?.into()), None)
+        }
+    })
+}
+
+fn to_batch(records: Records) -> Batch {
+    records.into_iter().map(|(name, value)| (name, Some(value))).collect()
+}
+
+/// Copies the store into the new file `to`, whether or not a manager runs. Gives the number of records.
+pub async fn backup(config: &Config, data: &Path, to: &Path) -> anyhow::Result<usize> {
+    ensure!(!to.try_exists()?, "{} exists already", to.display());
+    let (records, source) = match Backend::read(config)? {
+        Backend::None => anyhow::bail!(NO_STORE),
+        Backend::File => (Store::File(Backend::file(data)).load().await?, Backend::file(data).to_string()),
+        Backend::ZooKeeper(ensemble) => (ensemble.peek().await?, ensemble.to_string()),
+    };
+    let count = records.len();
+    ensure!(count > 0, "nothing is stored in {source}");
+    Store::File(FileStore::new(to)).commit(to_batch(records)).await?;
+    Ok(count)
+}
+
+/// Fills an empty store from a backup, or with `replace` any store that can be read. Gives the number of records.
+pub async fn restore(config: &Config, data: &Path, from: &Path, replace: bool) -> anyhow::Result<usize> {
+    let mut records = Store::File(FileStore::new(from)).load().await?;
+    let refused = || format!("the backup {} is refused", from.display());
+    let meta = Meta::read(&records).and_then(|meta| meta.context("there is no such file")).with_context(refused)?;
+    format::decode_all(&records, &meta).with_context(refused)?;
+
+    let (mut store, _lock) = exclusive(config, data).await?;
+    let present = store.load().await.context("move the damaged store away first")?;
+    ensure!(replace || present.is_empty(), "{store} has {} records; --replace would discard them", present.len());
+    let latest = Meta::read(&present).ok().flatten().map_or(0, |meta| meta.epoch);
+    let mut meta = meta;
+    meta.epoch = latest.max(meta.epoch + EPOCHS_SKIPPED);
+
+    // The store lacks its meta record, and so is refused, until the restore is whole.
+    let count = records.len();
+    records.remove(format::META);
+    let stale = present.into_keys().filter(|name| !records.contains_key(name)).map(|name| (name, None)).collect();
+    for batch in [stale, to_batch(records), vec![meta.record()]] {
+        store.commit(batch).await?;
+    }
+    Ok(count)
+}
+
+/// Removes the record that a manager has named as damaged.
+pub async fn drop_record(config: &Config, data: &Path, name: &str) -> anyhow::Result<()> {
+    ensure!(name != format::META, "the other records cannot be read without {name}; restore a backup instead");
+    let (mut store, _lock) = exclusive(config, data).await?;
+    let records = store.load().await?;
+    Meta::read(&records).with_context(|| format!("the store {store} is refused"))?;
+    ensure!(records.contains_key(name), "{store} has no record {name:?}");
+    Ok(store.commit(vec![(name.into(), None)]).await?)
+}

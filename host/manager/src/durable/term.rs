@@ -1,0 +1,161 @@
+//! Owns a manager's terms as the active one: opening the store, the election, the lease, and stepping down.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use heddle_core::{Stored, Writes};
+use heddle_proto::v1::Reason;
+use heddle_runtime::Runtime;
+use heddle_store::{Ensemble, Leadership, Store, WriteError};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tonic::Status;
+
+use super::{Meta, Progress, format, writer};
+use crate::Handle;
+use crate::event_loop::{Lane, State};
+use crate::keys::Intervals;
+use crate::setup::Setup;
+
+const ELECTION_RETRY_PAUSE: Duration = Duration::from_secs(1);
+const RENEWALS_PER_SESSION: u32 = 8;
+
+#[derive(Clone)]
+pub enum Role {
+    /// With several managers, only until its lease runs out.
+    Active { lease: Option<Instant> },
+    /// `leader` is the active one's id, if that is known.
+    Standby { why: String, leader: Option<String> },
+}
+
+impl Role {
+    pub fn standby(why: impl Into<String>) -> Role {
+        Role::Standby { why: why.into(), leader: None }
+    }
+
+    pub fn check_active(&self) -> Result<(), Status> {
+        match self {
+            Role::Active { .. } => Ok(()),
+            Role::Standby { why, .. } => Err(Reason::Standby.status(format!("this manager is on standby: {why}"))),
+        }
+    }
+}
+
+/// A store that has been read, and not yet changed.
+pub struct Opened {
+    store: Store,
+    /// For the run that is about to begin.
+    pub meta: Meta,
+}
+
+impl Opened {
+    pub async fn read(mut store: Store, intervals: Intervals) -> anyhow::Result<(Opened, Stored)> {
+        let (records, now) = (store.load().await?, heddle_transport::now_ms());
+        let decode = || {
+            let meta = Meta::read(&records)?.map_or_else(|| Meta::first(intervals, now), |m| m.next(intervals, now));
+            anyhow::Ok((format::decode_all(&records, &meta)?, meta))
+        };
+        let (stored, meta) = decode().with_context(|| format!("the store {store} is refused, and left as it is"))?;
+        Ok((Opened { store, meta }, stored))
+    }
+
+    /// Stores the new epoch, which must be durable before any id is made from it.
+    pub async fn begin(&mut self) -> anyhow::Result<(Progress, UnboundedReceiver<Writes>)> {
+        self.store.commit(vec![self.meta.record()]).await?;
+        let (sender, batches) = mpsc::unbounded_channel();
+        Ok((Progress::new(sender), batches))
+    }
+
+    /// Stores the run's changes until the loop stops.
+    pub async fn write(self, batches: UnboundedReceiver<Writes>, handle: Handle) -> Result<(), String> {
+        writer::run(self.store, batches, &handle).await
+    }
+}
+
+impl Handle {
+    /// Stands for election again and again, until the manager stops.
+    pub(crate) async fn campaign(self, ensemble: Ensemble, name: String, runtime: Runtime) {
+        while !self.0.stop.is_cancelled() {
+            let why = match self.serve_term(&ensemble, &name, &runtime).await {
+                Ok(()) => "it has stepped down".into(),
+                Err(error) => format!("{error:#}"),
+            };
+            self.stand_by(Role::standby(why)).await;
+            // This also gives another manager the first chance.
+            self.0.stop.run_until_cancelled(tokio::time::sleep(ELECTION_RETRY_PAUSE)).await;
+        }
+    }
+
+    async fn serve_term(&self, ensemble: &Ensemble, name: &str, runtime: &Runtime) -> anyhow::Result<()> {
+        let follow = |leader| self.stand_by(Role::Standby { why: format!("{leader} is active"), leader: Some(leader) });
+        let Some(store) = self.0.stop.run_until_cancelled(ensemble.lead(name, follow)).await.transpose()? else {
+            return Ok(());
+        };
+        let leadership = store.leadership();
+        let (mut opened, stored) = Opened::read(Store::ZooKeeper(store.into()), self.0.key_intervals).await?;
+
+        // No rebuild from an earlier term may reach into this one.
+        let alone = self.0.rebuilding.lock().await;
+        let Setup { cluster, policies, site, warnings } = self.set_up_again(runtime.clone(), stored).await?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (progress, batches) = opened.begin().await?;
+        let role = Role::Active { lease: Some(leadership.renew().await?) };
+        self.0.keys.take(&opened.meta);
+        self.0.groups.set(site.groups);
+        self.0.racks.set(site.racks);
+        tracing::info!("this manager is now the active one, in epoch {}", opened.meta.epoch);
+        let take_over = move |state: &mut State| {
+            (state.cluster, state.policies, state.progress, state.role) = (cluster, policies, progress, role);
+        };
+        self.0.inbox.send(Lane::Urgent, Box::new(take_over)).await;
+        drop(alone);
+
+        tokio::select! {
+            written = opened.write(batches, self.clone()) => written.map_err(anyhow::Error::msg),
+            fenced = self.keep_lease(leadership) => Err(fenced.into()),
+        }
+    }
+
+    /// Returns once another manager has taken over. If ZooKeeper is only silent, the loop sees the lease run out.
+    async fn keep_lease(&self, leadership: Leadership) -> WriteError {
+        loop {
+            tokio::time::sleep(leadership.timeout() / RENEWALS_PER_SESSION).await;
+            match leadership.renew().await {
+                Ok(until) => {
+                    let extend = move |state: &mut State| {
+                        if let Role::Active { lease } = &mut state.role {
+                            *lease = Some(until);
+                        }
+                    };
+                    self.0.inbox.send(Lane::Urgent, Box::new(extend)).await;
+                }
+                Err(WriteError::Failed(_)) => {}
+                Err(fenced) => return fenced,
+            }
+        }
+    }
+
+    async fn stand_by(&self, role: Role) {
+        self.0.inbox.send(Lane::Urgent, Box::new(|state| state.stand_by(role))).await;
+    }
+}
+
+impl State {
+    /// Steps down if the lease has run out, since another manager may be active by now.
+    pub fn check_lease(&mut self) {
+        if matches!(self.role, Role::Active { lease: Some(until) } if until <= Instant::now()) {
+            self.stand_by(Role::standby("it has lost touch with ZooKeeper"));
+        }
+    }
+
+    /// Forgets the cluster. Whoever waits for a reply is told to try again.
+    fn stand_by(&mut self, role: Role) {
+        if let Role::Standby { why, .. } = &role
+            && !matches!(&self.role, Role::Standby { why: before, .. } if before == why)
+        {
+            tracing::warn!("this manager is on standby: {why}");
+        }
+        self.role = role;
+        std::mem::take(&mut self.agents).wake_all();
+        (self.cluster, self.waiters, self.progress) = Default::default();
+    }
+}

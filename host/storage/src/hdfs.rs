@@ -1,0 +1,73 @@
+//! Owns the store that is HDFS, which is spoken to directly, with no Java.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use hdfs_native::client::FileStatus;
+use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+
+use crate::{Content, Entry, last_name};
+
+const DEFAULT_PORT: u16 = 8020;
+
+/// `authority` is a NameNode's address, or a name service.
+pub fn connect(keys: &BTreeMap<String, String>, authority: &str, user: Option<&str>) -> Result<Client> {
+    let is_whole = authority.contains(':') || keys.contains_key(&format!("dfs.ha.namenodes.{authority}"));
+    let url = if is_whole { format!("hdfs://{authority}") } else { format!("hdfs://{authority}:{DEFAULT_PORT}") };
+    let builder = ClientBuilder::new().with_url(url).with_config(keys.clone());
+    Ok(user.into_iter().fold(builder, ClientBuilder::with_user).build()?)
+}
+
+/// Leaves out the Java stack that comes with a NameNode's refusal.
+fn explain(error: HdfsError) -> anyhow::Error {
+    match error {
+        HdfsError::RPCError(class, message) => anyhow!("{}", message.lines().next().unwrap_or(&class)),
+        other => other.into(),
+    }
+}
+
+fn entry(status: &FileStatus) -> Entry {
+    let (modified, mode) = (Some(status.modification_time), Some(status.permission.into()));
+    Entry { name: last_name(&status.path), folder: status.isdir, modified, mode }
+}
+
+pub async fn read(client: &Client, path: &str) -> Result<(Entry, Option<Content>)> {
+    let status = client.get_file_info(path).await.map_err(explain)?;
+    if status.isdir {
+        return Ok((entry(&status), None));
+    }
+    let file = client.read(path).await.map_err(explain)?;
+    let content = match file.file_length() {
+        0 => stream::empty().boxed(),
+        length => file.read_range_stream(0, length).map_err(explain).boxed(),
+    };
+    Ok((entry(&status), Some(content)))
+}
+
+pub async fn list(client: &Client, path: &str) -> Result<Vec<Entry>> {
+    match client.list_status(path, false).await {
+        Err(HdfsError::FileNotFound(_)) => Ok(Vec::new()),
+        listed => Ok(listed.map_err(explain)?.iter().map(entry).collect()),
+    }
+}
+
+pub async fn write(client: &Client, path: &str, mut content: Content) -> Result<()> {
+    let draft = format!("{path}.tmp");
+    // Unlike overwriting, this works while the lease of a writer that died has yet to run out.
+    client.delete(&draft, false).await.map_err(explain)?;
+    let mut file = client.create(&draft, WriteOptions::default().permission(0o640)).await.map_err(explain)?;
+    while let Some(bytes) = content.try_next().await? {
+        file.write_bytes(bytes).await.map_err(explain)?;
+    }
+    file.close().await.map_err(explain)?;
+    client.rename(&draft, path, true).await.map_err(explain)
+}
+
+pub async fn share(client: &Client, path: &str) -> Result<()> {
+    if let Err(HdfsError::FileNotFound(_)) = client.get_file_info(path).await {
+        client.mkdirs(path, 0o755, true).await.map_err(explain)?;
+        client.set_permission(path, 0o1777).await.map_err(explain)?;
+    }
+    Ok(())
+}

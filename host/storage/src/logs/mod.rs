@@ -1,0 +1,241 @@
+//! Aggregated logs: where they are kept, and their writing, reading and expiry. The layout is that of YARN's
+//! `LogAggregationUtils`, so that `yarn logs` finds them:
+//!
+//! `ROOT/USER/bucket-logs-tfile/0001/application_1700000000000_0001/HOST_PORT[_TIME]`
+
+mod tfile;
+
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
+use heddle_config::{Config, Error};
+use heddle_core::{AppId, NodeId};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+use crate::{Entry, Location, Scheme, Storage, Store, millis};
+
+const ROOT: &str = "yarn.nodemanager.remote-app-log-dir";
+const BUCKETS: u32 = 10_000;
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// Takes containers' files for one upload.
+pub type Writer = tfile::Writer<BufWriter<Pipe>>;
+
+/// Whose logs they are.
+#[derive(Clone, Debug)]
+pub struct Owner {
+    pub user: String,
+    /// Who is to own a local file, if not the writer.
+    pub uid: Option<u32>,
+    /// By YARN's names for them, such as `VIEW_APP`.
+    pub acls: Vec<(&'static str, String)>,
+}
+
+/// The place where a cluster's logs are gathered.
+#[derive(Clone)]
+pub struct Archive {
+    storage: Arc<Storage>,
+    root: Location,
+    /// The name of the folder that each user has there.
+    buckets: String,
+    files_per_node: usize,
+    retention: Option<Duration>,
+    check_interval: Duration,
+}
+
+impl std::fmt::Debug for Archive {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Archive({})", self.root)
+    }
+}
+
+impl Archive {
+    /// `None` unless logs are aggregated. It connects to nothing yet.
+    pub fn read(config: &Config) -> Result<Option<Archive>, Error> {
+        if !config.flag("yarn.log-aggregation-enable", false)? {
+            return Ok(None);
+        }
+        let storage = Arc::new(Storage::new(config));
+        let key = Some("yarn.log-aggregation.TFile.remote-app-log-dir").filter(|key| config.text(key).is_some());
+        let key = key.unwrap_or(ROOT);
+        let root = storage.locate(config.text(key).unwrap_or("/tmp/logs"));
+        let root = root.map_err(|cause| config.error(key, format!("{cause:#}")))?;
+        if root.scheme == Scheme::Http {
+            return Err(config.error(key, "expected a path, or a file:, hdfs: or s3a: URL"));
+        }
+        let suffix = config.text("yarn.log-aggregation.TFile.remote-app-log-dir-suffix").map(str::to_owned);
+        let suffix = suffix.unwrap_or_else(|| format!("{}-tfile", config.text(&format!("{ROOT}-suffix")).unwrap_or("logs")));
+        let seconds = |name: &str| {
+            let seconds = config.integer(&format!("yarn.log-aggregation.{name}"), -1, i64::MIN..=i64::MAX)?;
+            Ok::<_, Error>(u32::try_from(seconds.min(u32::MAX.into())).ok().map(|s| Duration::from_secs(s.into())))
+        };
+        let retention = seconds("retain-seconds")?;
+        let check_interval = seconds("retain-check-interval-seconds")?.filter(|interval| !interval.is_zero());
+        let files_per_node = config.integer("yarn.nodemanager.log-aggregation.num-log-files-per-app", 30, 1..=i64::MAX)?;
+        Ok(Some(Archive {
+            storage,
+            root,
+            buckets: format!("bucket-{suffix}"),
+            files_per_node: files_per_node as usize,
+            retention,
+            check_interval: check_interval.unwrap_or(retention.unwrap_or_default() / 10).max(Duration::from_secs(1)),
+        }))
+    }
+
+    /// Stores one more file of the node's, with what `fill` writes. It runs where it may block. A `rolling` upload has
+    /// the time in its name, as has any that would replace another.
+    pub async fn upload(
+        &self,
+        (app, node): (AppId, &NodeId),
+        owner: Owner,
+        rolling: bool,
+        fill: impl FnOnce(&mut Writer) -> io::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let folder = self.folder(&owner.user, app);
+        let upload = async {
+            // If this fails and was needed, the write will say so.
+            _ = self.open(None).await?.share(self.root()).await;
+            let store = self.open(Some(&owner.user)).await?;
+            let earlier = files_of(store.list(&folder).await?, Some(node));
+            let time = (rolling || !earlier.is_empty()).then(|| format!("_{}", millis(SystemTime::now())));
+            let path = format!("{folder}/{}{}", file_name(node), time.unwrap_or_default());
+
+            let (sender, receiver) = mpsc::channel(2);
+            let uid = owner.uid;
+            let writing = spawn_blocking(move || {
+                let acls: Vec<_> = owner.acls.iter().map(|(name, acl)| (*name, acl.as_str())).collect();
+                let mut writer = Writer::new(BufWriter::with_capacity(BUFFER_BYTES, Pipe(sender)), &owner.user, &acls)?;
+                fill(&mut writer)?;
+                writer.finish()?.flush()
+            });
+            // The content ends with the writer's verdict, so that a file that was cut short never gets its name.
+            let verdict = futures_util::stream::once(async { Ok(writing.await?.map(|()| Bytes::new())?) });
+            store.write(&path, ReceiverStream::new(receiver).map(Ok).chain(verdict).boxed(), uid).await?;
+            for old in earlier.iter().rev().skip(self.files_per_node - 1) {
+                _ = store.remove(&format!("{folder}/{old}")).await;
+            }
+            anyhow::Ok(())
+        };
+        upload.await.with_context(|| format!("cannot upload the logs of {app} to {}", self.root))
+    }
+
+    /// Gives `visit` the container, name and content of each file that `node` has uploaded, or that any has. It runs
+    /// where it may block. Says whether there was an upload. Without `user`, every user's folder is tried.
+    pub async fn visit(
+        &self,
+        (app, node): (AppId, Option<&NodeId>),
+        user: Option<&str>,
+        mut visit: impl FnMut(&str, &str, &mut dyn Read) -> io::Result<()> + Send + 'static,
+    ) -> Result<bool> {
+        let users = match user {
+            Some(user) => vec![user.to_owned()],
+            None => folders(&self.open(None).await?, self.root()).await?,
+        };
+        for user in users {
+            let (store, folder) = (self.open(Some(&user)).await?, self.folder(&user, app));
+            let names = files_of(store.list(&folder).await?, node);
+            for name in &names {
+                let path = format!("{folder}/{name}");
+                let content = store.read(&path).await?.1.context("it has become a folder")?.map_err(io::Error::other);
+                let from = BufReader::new(SyncIoBridge::new(StreamReader::new(content)));
+                let read = spawn_blocking(move || tfile::read(from, &mut visit).map(|()| visit));
+                visit = read.await?.with_context(|| format!("cannot read {path}"))?;
+            }
+            if !names.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Removes logs that have passed their retention, at intervals. Returns only if they are kept for ever.
+    pub async fn expire<F: Future<Output = bool>>(&self, is_live: impl Fn(AppId) -> F) {
+        let Some(retention) = self.retention else { return };
+        loop {
+            let cutoff = millis(SystemTime::now()).saturating_sub(retention.as_millis() as u64);
+            let users = async { folders(&self.open(None).await?, self.root()).await }.await;
+            let users = users.inspect_err(|cause| tracing::warn!("cannot look for old logs in {}: {cause:#}", self.root));
+            for user in users.unwrap_or_default() {
+                if let Err(cause) = self.expire_for(&user, cutoff, &is_live).await {
+                    tracing::warn!("cannot remove old logs of {user:?} from {}: {cause:#}", self.root);
+                }
+            }
+            tokio::time::sleep(self.check_interval).await;
+        }
+    }
+
+    async fn expire_for<F: Future<Output = bool>>(&self, user: &str, cutoff: u64, is_live: &impl Fn(AppId) -> F) -> Result<()> {
+        let (store, buckets) = (self.open(Some(user)).await?, format!("{}/{user}/{}", self.root(), self.buckets));
+        for bucket in folders(&store, &buckets).await? {
+            for name in folders(&store, &format!("{buckets}/{bucket}")).await? {
+                let (Ok(app), folder) = (name.parse(), format!("{buckets}/{bucket}/{name}")) else { continue };
+                let files = store.list(&folder).await?;
+                let old: Vec<_> = files.iter().filter(|file| file.modified.is_some_and(|at| at < cutoff)).collect();
+                // An application that has ended loses its logs all at once, and one that runs loses the old ones.
+                let all = old.len() == files.len();
+                if !old.is_empty() && (all || is_live(app).await) {
+                    for file in old {
+                        store.remove(&format!("{folder}/{}", file.name)).await?;
+                    }
+                    if all {
+                        // It fails if an upload has just begun there.
+                        _ = store.remove(&folder).await;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn open(&self, user: Option<&str>) -> Result<Store> {
+        let (storage, root, user) = (self.storage.clone(), self.root.clone(), user.map(str::to_owned));
+        spawn_blocking(move || storage.open(&root, user.as_deref())).await?
+    }
+
+    fn root(&self) -> &str {
+        self.root.path.trim_end_matches('/')
+    }
+
+    fn folder(&self, user: &str, app: AppId) -> String {
+        format!("{}/{user}/{}/{:04}/{app}", self.root(), self.buckets, app.number % BUCKETS)
+    }
+}
+
+async fn folders(store: &Store, path: &str) -> Result<Vec<String>> {
+    Ok(store.list(path).await?.into_iter().filter(|entry| entry.folder).map(|entry| entry.name).collect())
+}
+
+fn file_name(node: &NodeId) -> String {
+    node.to_string().replace(':', "_")
+}
+
+/// The whole uploads among `entries`, each node's oldest first.
+fn files_of(entries: Vec<Entry>, node: Option<&NodeId>) -> Vec<String> {
+    let stem = node.map(file_name);
+    let is_wanted = |name: &String| {
+        let rest = stem.as_ref().map_or(Some(""), |stem| name.strip_prefix(stem));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_')) && !name.ends_with(".tmp") && !name.starts_with('.')
+    };
+    entries.into_iter().filter(|entry| !entry.folder).map(|entry| entry.name).filter(is_wanted).collect()
+}
+
+/// Leads from a blocking writer to an upload.
+pub struct Pipe(mpsc::Sender<Bytes>);
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Bytes::copy_from_slice(bytes)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

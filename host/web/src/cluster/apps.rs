@@ -1,0 +1,201 @@
+//! Owns the routes that read applications.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use heddle_core::{AppId, QueueTree};
+use heddle_manager::Handle;
+use heddle_proto::v1::applications_server::Applications;
+use heddle_proto::v1::{self, ApplicationState};
+use serde_json::{Value, json};
+
+use super::filter::{self, Filter};
+use super::nodes::HttpAddresses;
+use super::{changes, scheduler};
+use crate::caller::{Caller, Path};
+use crate::fault::{Fault, Result};
+use crate::params::one_of;
+use crate::shapes::{Json, entries, list, long_list, merged, percent, size, word};
+
+/// The fields that `deSelects` can leave out.
+const OPTIONAL_FIELDS: &[&str] =
+    &["resourceRequests", "timeouts", "appNodeLabelExpression", "amNodeLabelExpression", "resourceInfo"];
+
+pub async fn find(manager: &Handle, caller: &Caller, id: &str) -> Result<v1::Application> {
+    id.parse::<AppId>().map_err(Fault::bad_request)?;
+    let request = v1::GetApplicationRequest { application_id: id.into() };
+    match manager.get_application(caller.asks(request)).await.map_err(Fault::from) {
+        Ok(found) => Ok(found.into_inner()),
+        Err(fault) if fault.status == StatusCode::NOT_FOUND => {
+            Err(Fault::not_found(format!("app with id: {id} not found")))
+        }
+        Err(fault) => Err(fault),
+    }
+}
+
+async fn fetch(
+    manager: &Handle,
+    caller: &Caller,
+    request: v1::ListApplicationsRequest,
+) -> Result<Vec<v1::Application>> {
+    Ok(manager.list_applications(caller.asks(request)).await?.into_inner().applications)
+}
+
+/// Those that have not ended.
+pub async fn live(manager: &Handle, caller: &Caller) -> Result<Vec<v1::Application>> {
+    use ApplicationState::*;
+    let states = [New, Submitted, Accepted, Running].map(Into::into).into();
+    fetch(manager, caller, v1::ListApplicationsRequest { states, ..Default::default() }).await
+}
+
+pub fn has_ended(app: &v1::Application) -> bool {
+    matches!(app.state(), ApplicationState::Finished | ApplicationState::Failed | ApplicationState::Killed)
+}
+
+/// The page of the running AM, or the history that it named when it finished.
+pub fn tracking_page(app: &v1::Application) -> Option<&str> {
+    let url = app.latest_attempt.as_ref()?.tracking_url.trim();
+    let is_current = matches!(app.state(), ApplicationState::Running | ApplicationState::Finished);
+    (is_current && !matches!(url, "" | "N/A")).then_some(url)
+}
+
+pub fn proxy_url(caller: &Caller, app: &v1::Application) -> String {
+    let base = caller.settings.proxy.as_ref().map_or_else(|| caller.base.clone(), |proxy| format!("http://{proxy}"));
+    format!("{base}/proxy/{}/", app.id)
+}
+
+pub async fn all(State(manager): State<Handle>, caller: Caller) -> Result<Response> {
+    let filter = Filter::read(&caller.params)?;
+    let mut apps = fetch(&manager, &caller, filter.native.clone()).await?;
+    let queue = &filter.native.queue;
+    if apps.is_empty() && !queue.is_empty() {
+        let queues = scheduler::queues(&manager, &caller).await?;
+        if !queues.iter().any(|known| QueueTree::is_named(&known.path, queue)) {
+            return Err(Fault::bad_request(format!("Unknown queue: {queue}")));
+        }
+    }
+    filter.narrow(&mut apps);
+    let view = View::of(&manager, &caller, &apps).await?;
+    Ok(long_list("apps", "app", apps.iter().map(|app| view.describe(app))))
+}
+
+pub async fn one(State(manager): State<Handle>, Path(id): Path<String>, caller: Caller) -> Result<Json> {
+    let apps = [find(&manager, &caller, &id).await?];
+    Ok(Json(json!({ "app": View::of(&manager, &caller, &apps).await?.describe(&apps[0]) })))
+}
+
+pub async fn statistics(State(manager): State<Handle>, caller: Caller) -> Result<Json> {
+    let states = filter::states(&caller.params, "states")?;
+    let states = if states.is_empty() { filter::STATES } else { &states };
+    let kind = match &caller.params.list("applicationTypes")[..] {
+        [] => "*".to_owned(),
+        [only] => only.clone(),
+        _ => return Err(Fault::bad_request("applicationTypes may name at most one type")),
+    };
+    let mut apps = fetch(&manager, &caller, Default::default()).await?;
+    apps.retain(|app| kind == "*" || app.kind.trim().to_lowercase() == kind);
+    let items = states.iter().map(|&state| {
+        let count = apps.iter().filter(|app| word(app.state().as_str_name()) == state).count();
+        json!({ "state": state, "type": kind, "count": count })
+    });
+    Ok(Json(json!({ "appStatInfo": list("statItem", items) })))
+}
+
+/// What it takes to describe some applications, besides themselves.
+struct View<'a> {
+    caller: &'a Caller,
+    nodes: HttpAddresses,
+    queues: Vec<v1::Queue>,
+    left_out: Vec<&'static str>,
+}
+
+impl<'a> View<'a> {
+    async fn of(manager: &Handle, caller: &'a Caller, apps: &[v1::Application]) -> Result<View<'a>> {
+        let left_out =
+            caller.params.list("deSelects").into_iter().map(|name| one_of("deSelects string", &name, OPTIONAL_FIELDS));
+        let left_out = left_out.collect::<Result<_, _>>().map_err(Fault::bad_request)?;
+        let masters =
+            apps.iter().filter_map(|app| Some(app.latest_attempt.as_ref()?.master_node_id.as_str())).collect();
+        let nodes = HttpAddresses::of(manager, caller, masters).await?;
+        let any_live = !apps.iter().all(has_ended);
+        let queues = if any_live { scheduler::queues(manager, caller).await? } else { Vec::new() };
+        Ok(View { caller, nodes, queues, left_out })
+    }
+
+    /// `AppInfo`.
+    fn describe(&self, app: &v1::Application) -> Value {
+        let ended = has_ended(app);
+        let until = if app.finished == 0 { heddle_transport::now_ms() } else { app.finished };
+        let summary = json!({
+            "id": app.id,
+            "user": app.user,
+            "name": app.name,
+            "queue": app.queue,
+            "state": word(app.state().as_str_name()),
+            "finalStatus": word(app.final_status().as_str_name()),
+            "progress": if ended { 100.0 } else { (f64::from(app.progress) * 1e6).round() / 1e4 },
+            "diagnostics": if app.diagnostics.is_empty() && app.state() == ApplicationState::Accepted { &app.waiting } else { &app.diagnostics },
+            "clusterId": app.id.parse::<AppId>().ok().map(|id| id.cluster),
+            "applicationType": app.kind,
+            "applicationTags": app.tags.join(","),
+            "priority": app.priority,
+            "startedTime": app.submitted,
+            "launchTime": app.launched,
+            "finishedTime": app.finished,
+            "elapsedTime": until.saturating_sub(app.submitted),
+            "unmanagedApplication": app.unmanaged,
+            "amNodeLabelExpression": app.master_partition,
+            "timeouts": list("timeout", [changes::lifetime(app)]),
+        });
+        let mut all = merged([summary, self.links(app), self.usage(app)]);
+        if let Value::Object(fields) = &mut all {
+            self.left_out.iter().for_each(|name| _ = fields.remove(*name));
+        }
+        all
+    }
+
+    fn links(&self, app: &v1::Application) -> Value {
+        let own_page = || format!("{}/cluster/app/{}", self.caller.base, app.id);
+        let (label, url) = match app.state() {
+            ApplicationState::Running => ("ApplicationMaster", Some(proxy_url(self.caller, app))),
+            ApplicationState::Finished => ("History", Some(proxy_url(self.caller, app))),
+            ApplicationState::Failed | ApplicationState::Killed => ("History", Some(own_page())),
+            _ => ("UNASSIGNED", None),
+        };
+        let attempt = app.latest_attempt.clone().unwrap_or_default();
+        let node = attempt.master_node_id.as_str();
+        json!({
+            "trackingUI": label,
+            "trackingUrl": url,
+            "amContainerLogs": self.nodes.logs_url(node, &attempt.master_container_id, &app.user),
+            "amHostHttpAddress": self.nodes.get(node),
+            "masterNodeId": (!node.is_empty()).then_some(node),
+            "amRPCAddress": (attempt.port != 0).then(|| format!("{}:{}", attempt.host, attempt.port)),
+        })
+    }
+
+    fn usage(&self, app: &v1::Application) -> Value {
+        let [used, reserved, preempted] = [&app.used, &app.reserved, &app.preempted_size].map(size);
+        let while_live = |amount: i64| if has_ended(app) { -1 } else { amount };
+        let of_guarantee = |queue: Option<&v1::Queue>| {
+            let shares = queue.iter().flat_map(|queue| &queue.shares);
+            percent(used.memory_mb as f64, shares.map(|share| size(&share.guaranteed).memory_mb as f64).sum())
+        };
+        json!({
+            "allocatedMB": while_live(used.memory_mb),
+            "allocatedVCores": while_live(used.vcores),
+            "reservedMB": while_live(reserved.memory_mb),
+            "reservedVCores": while_live(reserved.vcores),
+            "runningContainers": while_live(app.containers.into()),
+            "queueUsagePercentage": of_guarantee(self.queues.iter().find(|queue| queue.path == app.queue)),
+            "clusterUsagePercentage": of_guarantee(self.queues.first()),
+            "memorySeconds": app.memory_mb_seconds,
+            "vcoreSeconds": app.vcore_seconds,
+            "resourceSecondsMap": entries([("memory-mb", app.memory_mb_seconds), ("vcores", app.vcore_seconds)]),
+            "preemptedResourceMB": preempted.memory_mb,
+            "preemptedResourceVCores": preempted.vcores,
+            "numNonAMContainerPreempted": app.preempted_containers - app.preempted_masters,
+            "numAMContainerPreempted": app.preempted_masters,
+        })
+    }
+}

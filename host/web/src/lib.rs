@@ -1,0 +1,18 @@
+//! The daemons' HTTP side: YARN's REST routes, applications' tracking URLs, and containers' logs.
+//!
+//! Every route is an adapter onto the native API, which it calls in process. No rule about the cluster lives here.
+//! `docs/rest.md` lists the routes.
+
+mod caller;
+mod cluster;
+mod fault;
+mod field;
+mod node;
+mod params;
+mod proxy;
+mod server;
+mod settings;
+mod shapes;
+
+pub use server::Server;
+pub use settings::check;
