@@ -19,6 +19,15 @@ const FOLDER_KEYS: [&str; 2] = ["yarn.nodemanager.local-dirs", "yarn.nodemanager
 const DISK_LIMIT_KEY: &str = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage";
 const ANY_PORT: &str = "127.0.0.1:0";
 
+/// An embedded cluster ends with its job, and has none of a real cluster's store or credentials.
+const EMBEDDED_KEYS: [(&str, &str); 5] = [
+    ("yarn.resourcemanager.recovery.enabled", "false"),
+    ("yarn.resourcemanager.ha.enabled", "false"),
+    ("heddle.history.enabled", "false"),
+    ("hadoop.security.authentication", "simple"),
+    (heddle_security::CREDENTIALS_KEY, ""),
+];
+
 /// Call [`Cluster::stop`] on every path, or containers outlive it.
 pub struct Cluster {
     manager: Manager,
@@ -36,6 +45,7 @@ impl Cluster {
     /// One node, which takes no address and no folder that `config` names, as a real cluster may be using them.
     pub async fn start_embedded(mut config: Config, data: &Path) -> anyhow::Result<Cluster> {
         config.set(ADDRESS_KEY, ANY_PORT);
+        EMBEDDED_KEYS.iter().for_each(|(key, value)| config.set(key, value));
         [NODE_ADDRESS_KEY].iter().chain(&HOST_KEYS).chain(&FOLDER_KEYS).for_each(|key| config.set(key, ""));
         Cluster::start(config, data, 1).await
     }
@@ -62,6 +72,10 @@ impl Cluster {
             }
         }
         Ok(cluster)
+    }
+
+    pub fn manager(&self) -> &Manager {
+        &self.manager
     }
 
     pub fn address(&self) -> String {

@@ -1,5 +1,6 @@
 //! The `heddle` command. Owns the list of commands, and how an error becomes a message and an exit code.
 
+mod adapters;
 mod commands;
 mod in_process;
 mod job_options;
@@ -66,7 +67,7 @@ impl Command {
             Command::Node(remote) => remote.execute(node::execute).await,
             Command::Queue(remote) => remote.execute(queue::execute).await,
             Command::Plugin(remote) => remote.execute(plugin::execute).await,
-            Command::Admin(remote) => remote.execute(admin::execute).await,
+            Command::Admin(remote) => admin::execute(remote).await,
             Command::Logs(args) => logs::execute(args).await,
         }
         .map(|()| ExitCode::SUCCESS)

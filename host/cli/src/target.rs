@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use clap::{Args, Subcommand};
-use heddle_client::{Client, DEFAULT_ADDRESS};
+use heddle_client::{Client, Credentials, DEFAULT_ADDRESS};
 use heddle_config::Config;
 
 use crate::output::Format;
@@ -22,7 +22,7 @@ pub struct ConfOption {
 
 #[derive(Args)]
 pub struct Target {
-    /// The manager [default: $HEDDLE_ADDRESS, else the one that the config folder names]
+    /// The manager, or several with commas between [default: $HEDDLE_ADDRESS, else the one that the config folder names]
     #[arg(long, global = true, value_name = "HOST:PORT", display_order = 100)]
     address: Option<String>,
     #[command(flatten)]
@@ -33,17 +33,18 @@ pub struct Target {
 #[derive(Args)]
 pub struct Remote<C: Subcommand> {
     #[command(subcommand)]
-    command: C,
+    pub command: C,
     #[command(flatten)]
-    target: Target,
+    pub target: Target,
     #[command(flatten)]
-    format: Format,
+    pub format: Format,
 }
 
 pub struct Address {
     pub text: String,
     /// Such as `from --address`.
     origin: String,
+    is_embedded: bool,
 }
 
 impl ConfOption {
@@ -92,32 +93,48 @@ impl Address {
     /// As for a daemon's own address, a bare host takes the default port.
     pub fn new(text: &str, origin: &str) -> Address {
         let port = DEFAULT_ADDRESS.trim_start_matches(|c| c != ':');
-        let has_port = text.contains(':') && !text.ends_with(']');
-        Address { text: format!("{text}{}", if has_port { "" } else { port }), origin: origin.into() }
+        let has_port = |one: &str| one.contains(':') && !one.ends_with(']');
+        let each = text.split(',').map(str::trim).map(|one| format!("{one}{}", if has_port(one) { "" } else { port }));
+        Address { text: each.collect::<Vec<_>>().join(","), origin: origin.into(), is_embedded: false }
     }
 
+    pub fn embedded(text: &str) -> Address {
+        Address { is_embedded: true, ..Address::new(text, "that of the embedded cluster") }
+    }
+
+    /// With YARN's keys for several managers, all of them.
     pub fn in_config(config: &Config) -> Option<Address> {
-        let from = |key| {
+        if !config.flag("yarn.resourcemanager.ha.enabled", false).unwrap_or(false) {
+            return Address::of_one(config, ADDRESS_KEY, HOSTNAME_KEY);
+        }
+        let of = |id| Address::of_one(config, &format!("{ADDRESS_KEY}.{id}"), &format!("{HOSTNAME_KEY}.{id}"));
+        let all = config.list("yarn.resourcemanager.ha.rm-ids").into_iter().filter_map(of);
+        all.reduce(|first, next| Address { text: format!("{},{}", first.text, next.text), ..first })
+    }
+
+    fn of_one(config: &Config, address_key: &str, hostname_key: &str) -> Option<Address> {
+        let from = |key: &str| {
             let entry = config.entries().find(|(name, _)| *name == key);
             let origin = entry.and_then(|(_, entry)| entry.origin.as_ref());
             format!("from {key}{}", origin.map(|origin| format!(" in {origin}")).unwrap_or_default())
         };
-        let hostname = config.text(HOSTNAME_KEY).filter(|host| *host != "0.0.0.0");
-        let Some(text) = config.text(ADDRESS_KEY) else {
-            return hostname.map(|host| Address::new(host, &from(HOSTNAME_KEY)));
+        let hostname = config.text(hostname_key).filter(|host| *host != "0.0.0.0");
+        let Some(text) = config.text(address_key) else {
+            return hostname.map(|host| Address::new(host, &from(hostname_key)));
         };
         match (text.rsplit_once(':'), hostname) {
             // Such a manager picks its port as it starts, so the folder cannot say where it is.
             (Some((_, "0")), _) => None,
             (Some(("0.0.0.0" | "[::]", port)), Some(host)) => {
-                Some(Address::new(&format!("{host}:{port}"), &from(HOSTNAME_KEY)))
+                Some(Address::new(&format!("{host}:{port}"), &from(hostname_key)))
             }
-            _ => Some(Address::new(text, &from(ADDRESS_KEY))),
+            _ => Some(Address::new(text, &from(address_key))),
         }
     }
 
     pub fn client(&self) -> anyhow::Result<Client> {
-        Client::new(&self.text).with_context(|| format!("cannot use the manager's address {}", self.origin))
+        let credentials = if self.is_embedded { Credentials::default() } else { Credentials::from_env()? };
+        Client::with_credentials(&self.text, credentials).with_context(|| format!("cannot use the manager's address {}", self.origin))
     }
 
     /// Adds where the address came from, if `error` is that the manager did not answer.

@@ -5,9 +5,10 @@ use std::time::{Duration, SystemTime};
 use tonic::{Response, Status};
 
 use crate::connection::{Connection, MAX_MESSAGE_BYTES};
+use crate::credentials::Credentials;
 use crate::error::Result;
 use crate::logs::Logs;
-use crate::retry::Backoff;
+use crate::retry::{Backoff, DEFAULT_PATIENCE, retry};
 use crate::submission::Submission;
 use crate::user;
 use crate::v1::applications_client::ApplicationsClient;
@@ -22,6 +23,7 @@ const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Client {
     pub(crate) connection: Connection,
     pub(crate) user: String,
+    pub(crate) credentials: Credentials,
 }
 
 /// Which applications to list. The default is all that the manager remembers.
@@ -54,6 +56,12 @@ impl Filter {
         self
     }
 
+    /// Whether to look in the history too, for those that have left the manager's memory.
+    pub fn history(mut self, history: bool) -> Filter {
+        self.0.history = history;
+        self
+    }
+
     /// Only the newest so many.
     pub fn limit(mut self, count: u32) -> Filter {
         self.0.limit = count;
@@ -62,31 +70,36 @@ impl Filter {
 }
 
 impl Client {
-    /// A client of the manager at `host:port`. It connects on its first call, so only a malformed address fails here.
+    /// A client of the manager at `host:port`, or of whichever is active among several with commas between. It connects
+    /// on its first call.
     ///
-    /// It calls as `HADOOP_USER_NAME` if that is set, and else as the process's user.
+    /// It has [`Credentials::from_env`]. Where a cluster asks for none, it calls as `HADOOP_USER_NAME` if that is set,
+    /// and else as the process's user.
     pub fn new(address: &str) -> Result<Client> {
-        let user = user::current();
-        Ok(Client { connection: Connection::new("manager", address, &user)?, user })
+        Client::with_credentials(address, Credentials::from_env()?)
     }
 
-    /// Calls as another user.
+    /// As [`Client::new`], with other credentials.
+    pub fn with_credentials(address: &str, credentials: Credentials) -> Result<Client> {
+        let user = user::current();
+        Ok(Client { connection: Connection::new("manager", address, &user, &credentials)?, user, credentials })
+    }
+
+    /// Calls as another user, on a cluster that takes callers at their word.
     #[must_use]
     pub fn with_user(self, user: &str) -> Client {
-        Client { connection: self.connection.with_user(user), user: user.to_owned() }
+        Client { connection: self.connection.with_user(user), user: user.to_owned(), ..self }
+    }
+
+    pub(crate) fn agent(&self, node_id: &str) -> Result<Connection> {
+        Connection::new("agent", node_id, &self.user, &self.credentials)
     }
 
     /// Submits an application, exactly once even if a reply is lost.
     pub async fn submit(&self, submission: &Submission) -> Result<Application> {
         let id = self.connection.open(self.apps().new_application(v1::NewApplicationRequest {}).await)?;
         let request = v1::SubmitRequest { application_id: id.application_id, ..submission.0.clone() };
-        let mut backoff = Backoff::default();
-        loop {
-            match self.connection.open(self.apps().submit(request.clone()).await) {
-                Ok(app) => return Ok(app),
-                Err(error) => backoff.after(error, SUBMIT_PATIENCE).await?,
-            }
-        }
+        retry(SUBMIT_PATIENCE, || async { self.connection.open(self.apps().submit(request.clone()).await) }).await
     }
 
     /// One application, with its attempts, its nodes and why it waits.
@@ -99,16 +112,15 @@ impl Client {
         Ok(self.connection.open(self.apps().list_applications(filter.0.clone()).await)?.applications)
     }
 
-    /// Waits until the application has finished, failed or been killed.
+    /// Waits until the application has finished, failed or been killed, through any restart of the manager.
     pub async fn wait(&self, id: &str) -> Result<Application> {
         let mut backoff = Backoff::default();
-        loop {
-            let app = self.application(id).await?;
-            if has_ended(&app) {
-                return Ok(app);
-            }
+        let mut app = self.application(id).await?;
+        while !has_ended(&app) {
             backoff.pause().await;
+            app = retry(DEFAULT_PATIENCE, || self.application(id)).await?;
         }
+        Ok(app)
     }
 
     /// Kills an application, and adds `message` to its diagnostics. It is no error if it has ended.
@@ -146,11 +158,24 @@ impl Client {
         let request = v1::ListContainersRequest {
             application_id: application_id.unwrap_or_default().into(),
             node_id: node_id.unwrap_or_default().into(),
+            history: false,
         };
         Ok(self.connection.open(self.apps().list_containers(request).await)?.containers)
     }
 
-    /// One live container.
+    /// An application's containers, with those that have completed.
+    pub async fn container_history(&self, application_id: &str) -> Result<Vec<v1::Container>> {
+        let request = v1::ListContainersRequest { application_id: application_id.into(), history: true, ..Default::default() };
+        Ok(self.connection.open(self.apps().list_containers(request).await)?.containers)
+    }
+
+    /// What an application's AMs have [published](crate::Container::publish), in order of time.
+    pub async fn events(&self, application_id: &str) -> Result<Vec<v1::Event>> {
+        let request = v1::ListEventsRequest { application_id: application_id.into() };
+        Ok(self.connection.open(self.apps().list_events(request).await)?.events)
+    }
+
+    /// One container, live or from the history.
     pub async fn container(&self, id: &str) -> Result<v1::Container> {
         self.connection.open(self.apps().get_container(v1::GetContainerRequest { container_id: id.into() }).await)
     }
@@ -163,12 +188,17 @@ impl Client {
 
     /// The logs that an application has on one of its `node_ids`.
     pub fn logs(&self, application_id: &str, node_id: &str) -> Result<Logs> {
-        Ok(Logs::new(Connection::new("agent", node_id, &self.user)?, application_id))
+        Ok(Logs::new(self.agent(node_id)?, application_id))
     }
 
     /// The cluster's totals and limits.
     pub async fn cluster(&self) -> Result<v1::ClusterInfo> {
         self.connection.open(self.overview().get_cluster(v1::GetClusterRequest {}).await)
+    }
+
+    /// Whether the manager is the active one. Of several, the first that answers speaks for itself.
+    pub async fn role(&self) -> Result<v1::Role> {
+        self.connection.open(self.overview().get_role(v1::GetRoleRequest {}).await)
     }
 
     /// The nodes in any state: all of them, or those with this id or host.

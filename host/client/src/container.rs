@@ -11,20 +11,21 @@ use crate::v1::{self, Grant, Token};
 
 /// The links to one agent, which all of an AM's containers there share.
 pub(crate) struct Agent {
-    /// Carries the newest node token.
+    /// Both carry the newest node token.
     control: Mutex<Connection>,
     /// Logs that are read slowly use up a connection's window, which would hold back the replies to other calls.
-    logs: Connection,
+    logs: Mutex<Connection>,
 }
 
 impl Agent {
-    pub(crate) fn new(node_id: &str, user: &str) -> Result<Agent> {
-        let connect = || Connection::new("agent", node_id, user);
-        Ok(Agent { control: Mutex::new(connect()?), logs: connect()? })
+    pub(crate) fn new(node_id: &str, client: &crate::Client) -> Result<Agent> {
+        Ok(Agent { control: Mutex::new(client.agent(node_id)?), logs: Mutex::new(client.agent(node_id)?) })
     }
 
     pub(crate) fn set_token(&self, token: &Token) {
-        self.control.lock().unwrap_or_else(PoisonError::into_inner).set_token(token);
+        for link in [&self.control, &self.logs] {
+            link.lock().unwrap_or_else(PoisonError::into_inner).set_token(token);
+        }
     }
 }
 
@@ -60,9 +61,18 @@ impl Container {
         Ok(agent.open(client.get_status(request).await)?.exit)
     }
 
+    /// Adds events to the application's history, through this container's agent. That holds them until the manager has
+    /// them, and refuses more as `Unavailable` while it has too many.
+    pub async fn publish(&self, events: Vec<v1::Event>) -> Result<()> {
+        let request = v1::PublishRequest { container_id: self.grant.container_id.clone(), events };
+        let (agent, _) = self.client();
+        agent.open(v1::timeline_client::TimelineClient::new(agent.clone()).publish(request).await).map(drop)
+    }
+
     /// Its logs, once it has been started.
     pub fn logs(&self) -> Logs {
-        Logs::new(self.agent.logs.clone(), &self.application_id).container(&self.grant.container_id)
+        let link = self.agent.logs.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Logs::new(link, &self.application_id).container(&self.grant.container_id)
     }
 
     fn client(&self) -> (Connection, ContainersClient<Connection>) {

@@ -19,7 +19,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// The daemon's reason for refusing. It is `Unavailable` if no answer came.
+    /// The daemon's reason for refusing. It is `Unavailable` if no answer came, or none from an active manager.
     pub fn reason(&self) -> Reason {
         self.reason
     }
@@ -34,8 +34,11 @@ impl Error {
     }
 
     /// `peer` is a phrase such as `the manager at rm1:8035`.
-    pub(crate) fn from_status(status: &Status, peer: &str) -> Error {
-        let reason = Reason::of(status);
+    pub(crate) fn from_status(status: &Status, peer: &str, has_tls: bool) -> Error {
+        let reason = match Reason::of(status) {
+            Reason::Standby => Reason::Unavailable,
+            other => other,
+        };
         if reason != Reason::Unspecified {
             return Error { reason, unreachable: false, message: status.message().to_owned() };
         }
@@ -49,7 +52,13 @@ impl Error {
             return Error { reason, unreachable: false, message };
         }
         let cause = root.map_or_else(|| status.message().to_owned(), ToString::to_string);
-        Error { reason: Reason::Unavailable, unreachable: true, message: format!("cannot reach {peer}: {cause}") }
+        // These are how the two ends find that only one of them speaks TLS.
+        let hint = match has_tls {
+            false if cause.contains("frame with invalid size") => " (if it uses TLS, set HEDDLE_CREDENTIALS)",
+            true if cause.contains("corrupt message") => " (if it does not use TLS, unset HEDDLE_CREDENTIALS)",
+            _ => "",
+        };
+        Error { reason: Reason::Unavailable, unreachable: true, message: format!("cannot reach {peer}: {cause}{hint}") }
     }
 }
 

@@ -10,7 +10,9 @@ use crate::client::Client;
 use crate::connection::{Connection, MAX_MESSAGE_BYTES};
 use crate::container::{Agent, Container};
 use crate::error::Result;
+use crate::holdings::Holdings;
 use crate::launch::Size;
+use crate::registration::Registration;
 use crate::retry::Backoff;
 use crate::v1::masters_client::MastersClient;
 use crate::v1::{self, AllocateRequest, AllocateResponse, FinalStatus, Grant, Reason, RegisterMasterResponse};
@@ -20,11 +22,13 @@ const MAX_WAIT: Duration = Duration::from_secs(10);
 
 /// A registered AM, from [`Registration::register`](crate::Registration::register).
 ///
-/// Changes are noted here, and sent by the next [`Master::allocate`].
+/// Changes are noted here, and sent by the next [`Master::allocate`]. If the manager restarts, it registers again and
+/// repeats them by itself.
 pub struct Master {
-    client: Client,
+    registration: Registration,
     registered: RegisterMasterResponse,
-    patience: Duration,
+    must_register: bool,
+    holdings: Holdings,
     response_id: u32,
     progress: f32,
     /// The asks that the manager has accepted, less the grants since.
@@ -45,11 +49,14 @@ fn key(ask: &v1::Ask) -> (i32, i64) {
 }
 
 impl Master {
-    pub(crate) fn new(client: Client, registered: RegisterMasterResponse, patience: Duration) -> Master {
+    pub(crate) fn new(registration: Registration, registered: RegisterMasterResponse) -> Master {
+        let mut holdings = Holdings::default();
+        holdings.add(&registered.kept);
         Master {
-            client,
+            registration,
             registered,
-            patience,
+            must_register: false,
+            holdings,
             response_id: 0,
             progress: 0.0,
             held: Asks::new(),
@@ -72,6 +79,11 @@ impl Master {
     /// The running containers that earlier attempts left. Their exits come to this one.
     pub fn kept(&self) -> &[Grant] {
         &self.registered.kept
+    }
+
+    /// A managed AM's own container, through which it can [publish](Container::publish) events before it has any other.
+    pub fn own_container(&mut self) -> Result<Option<Container>> {
+        self.registered.own.clone().map(|own| self.container(&own)).transpose()
     }
 
     /// Sets how many more containers of this kind are wanted. Each grant takes one off, and 0 withdraws the ask.
@@ -128,15 +140,11 @@ impl Master {
     pub async fn allocate(&mut self, wait: Duration) -> Result<AllocateResponse> {
         let mut backoff = Backoff::default();
         loop {
-            let mut request = self.unanswered.take().unwrap_or_else(|| self.take_changes());
-            // Changes that were made since a repeated request must not wait behind it.
-            request.wait_ms = if self.has_changes() { 0 } else { wait.min(MAX_WAIT).as_millis() as u32 };
-            self.unanswered = Some(request.clone());
-            let reply = Master::service(&self.client).allocate(request).await;
-            match self.client.connection.open(reply) {
+            match self.exchange(wait).await {
                 Ok(news) => return Ok(self.take_in(news)),
+                Err(error) if error.reason() == Reason::NotRegistered => self.start_over(),
                 Err(error) if matches!(error.reason(), Reason::Unavailable | Reason::Unspecified) => {
-                    backoff.after(error, self.patience).await?;
+                    backoff.after(error, self.registration.patience).await?;
                 }
                 Err(error) => {
                     self.unanswered = None;
@@ -151,7 +159,7 @@ impl Master {
         let agent = match self.agents.get(&grant.node_id) {
             Some(agent) => agent.clone(),
             None => {
-                let agent = Arc::new(Agent::new(&grant.node_id, &self.client.user)?);
+                let agent = Arc::new(Agent::new(&grant.node_id, &self.registration.client)?);
                 grant.node_token.iter().for_each(|token| agent.set_token(token));
                 self.agents.insert(grant.node_id.clone(), agent.clone());
                 agent
@@ -161,18 +169,53 @@ impl Master {
     }
 
     /// Ends the application, whose remaining containers are killed. A managed AM should then exit.
-    pub async fn finish(self, status: FinalStatus, diagnostics: &str) -> Result<()> {
+    pub async fn finish(mut self, status: FinalStatus, diagnostics: &str) -> Result<()> {
         let request =
             v1::FinishRequest { status: status.into(), diagnostics: diagnostics.into(), ..Default::default() };
         let mut backoff = Backoff::default();
         loop {
-            match self.client.connection.open(Master::service(&self.client).finish(request.clone()).await) {
+            let call = async {
+                self.register_again().await?;
+                let client = &self.registration.client;
+                client.connection.open(Master::service(client).finish(request.clone()).await)
+            };
+            match call.await {
                 Ok(_) => return Ok(()),
+                Err(error) if error.reason() == Reason::NotRegistered => self.start_over(),
                 // The try whose reply was lost has ended the attempt.
                 Err(error) if error.reason() == Reason::AttemptGone && backoff.has_failed() => return Ok(()),
-                Err(error) => backoff.after(error, self.patience).await?,
+                Err(error) => backoff.after(error, self.registration.patience).await?,
             }
         }
+    }
+
+    async fn exchange(&mut self, wait: Duration) -> Result<AllocateResponse> {
+        self.register_again().await?;
+        let mut request = self.unanswered.take().unwrap_or_else(|| self.take_changes());
+        // Changes that were made since a repeated request must not wait behind it.
+        request.wait_ms = if self.has_changes() { 0 } else { wait.min(MAX_WAIT).as_millis() as u32 };
+        self.unanswered = Some(request.clone());
+        let client = &self.registration.client;
+        client.connection.open(Master::service(client).allocate(request).await)
+    }
+
+    async fn register_again(&mut self) -> Result<()> {
+        if self.must_register {
+            self.registration.send(Some(self.holdings.message(self.response_id))).await?;
+            self.must_register = false;
+        }
+        Ok(())
+    }
+
+    /// The manager has restarted, so all that it had been told is unsent again.
+    fn start_over(&mut self) {
+        let (mut unanswered, mut asks) = (self.unanswered.take().unwrap_or_default(), mem::take(&mut self.held));
+        asks.extend(unanswered.asks.drain(..).map(|ask| (key(&ask), ask)));
+        asks.append(&mut self.unsent_asks);
+        self.holdings.note_request(unanswered);
+        self.holdings.note_request(mem::take(&mut self.unsent));
+        (self.unsent, self.unsent_asks) = (self.holdings.repeat(), asks);
+        (self.response_id, self.must_register) = (self.response_id.wrapping_add(2) & i32::MAX as u32, true);
     }
 
     fn newest(&self, wanted: (i32, i64)) -> Option<&v1::Ask> {
@@ -191,10 +234,12 @@ impl Master {
 
     fn take_in(&mut self, news: AllocateResponse) -> AllocateResponse {
         self.response_id = news.response_id;
-        let accepted = self.unanswered.take().unwrap_or_default().asks;
-        self.held.extend(accepted.into_iter().map(|ask| (key(&ask), ask)));
+        let mut accepted = self.unanswered.take().unwrap_or_default();
+        self.held.extend(accepted.asks.drain(..).map(|ask| (key(&ask), ask)));
+        self.holdings.note_request(accepted);
+        self.holdings.note_news(&news);
         if let Some(token) = &news.master_token {
-            self.client.connection.set_token(token);
+            self.registration.client.connection.set_token(token);
         }
         for grant in &news.granted {
             let key = (grant.priority, grant.request_id);

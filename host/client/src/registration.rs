@@ -8,18 +8,15 @@ use prost::Message;
 use crate::client::{Client, has_ended};
 use crate::error::{Error, Result};
 use crate::master::Master;
-use crate::retry::Backoff;
-use crate::v1::{Application, ApplicationState, RegisterMasterRequest, Token};
-
-/// As long as YARN's clients try.
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(15 * 60);
+use crate::retry::{Backoff, DEFAULT_PATIENCE, retry};
+use crate::v1::{Application, ApplicationState, Holdings, RegisterMasterRequest, RegisterMasterResponse, Token};
 
 /// An AM that has yet to register.
 #[must_use]
 pub struct Registration {
-    client: Client,
-    request: RegisterMasterRequest,
-    patience: Duration,
+    pub(crate) client: Client,
+    pub(crate) request: RegisterMasterRequest,
+    pub(crate) patience: Duration,
 }
 
 impl Registration {
@@ -44,14 +41,15 @@ impl Registration {
             if has_ended(&app) {
                 return Err(Error::invalid(format!("{} has ended: {}", app.id, app.diagnostics)));
             }
-            if !app.unmanaged || app.user != client.user || app.state() == ApplicationState::Running {
+            let is_anothers = client.credentials.tls.is_none() && app.user != client.user;
+            if !app.unmanaged || is_anothers || app.state() == ApplicationState::Running {
                 return Err(Error::invalid(format!(
                     "{} is not waiting for an unmanaged AM of {}",
                     app.id, client.user
                 )));
             }
             backoff.pause().await;
-            app = client.application(&app.id).await?;
+            app = retry(DEFAULT_PATIENCE, || client.application(&submitted.id)).await?;
         }
     }
 
@@ -81,9 +79,14 @@ impl Registration {
     }
 
     /// Registers, which an attempt can do once. The application is then RUNNING.
-    pub async fn register(self) -> Result<Master> {
-        let reply = Master::service(&self.client).register(self.request).await;
-        let registered = self.client.connection.open(reply)?;
-        Ok(Master::new(self.client, registered, self.patience))
+    pub async fn register(mut self) -> Result<Master> {
+        self.request.nonce = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()) | 1;
+        let registered = retry(self.patience, || self.send(Default::default())).await?;
+        Ok(Master::new(self, registered))
+    }
+
+    pub(crate) async fn send(&self, holdings: Option<Holdings>) -> Result<RegisterMasterResponse> {
+        let request = RegisterMasterRequest { holdings, ..self.request.clone() };
+        self.client.connection.open(Master::service(&self.client).register(request).await)
     }
 }

@@ -10,6 +10,20 @@ use crate::v1::Reason;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// As long as YARN's clients try.
+pub(crate) const DEFAULT_PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+/// Repeats a call for as long as the daemon is unavailable.
+pub(crate) async fn retry<T, F: Future<Output = Result<T>>>(patience: Duration, call: impl Fn() -> F) -> Result<T> {
+    let mut backoff = Backoff::default();
+    loop {
+        match call().await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => backoff.after(error, patience).await?,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Backoff {
     last_pause: Duration,

@@ -9,7 +9,7 @@ pub struct Caller {
     pub groups: Vec<String>,
 }
 
-/// Who besides its owner and the admins has rights over an application. The core only carries `view`.
+/// Who besides its owner and the admins has rights over an application.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct AppAcls {
     pub view: String,
@@ -18,7 +18,7 @@ pub struct AppAcls {
 
 impl Caller {
     /// Reads `acl` as Hadoop's `AccessControlList` does: users, a space, groups, with `*` for everyone.
-    fn is_in(&self, acl: &str) -> bool {
+    pub(crate) fn is_in(&self, acl: &str) -> bool {
         let (users, groups) = acl.split_once(' ').unwrap_or((acl, ""));
         let names = |list: &'_ str, wanted: &dyn Fn(&str) -> bool| {
             list.split([',', '\n']).map(str::trim).any(|name| name == "*" || (!name.is_empty() && wanted(name)))
@@ -27,9 +27,25 @@ impl Caller {
     }
 }
 
+impl Settings {
+    fn is_admin(&self, caller: &Caller) -> bool {
+        self.superuser.as_ref() == Some(&caller.user) || caller.is_in(&self.admin_acl)
+    }
+
+    /// Whether `caller` may read an application's logs. An agent knows no queues, so their admins have no such right.
+    pub fn may_read_logs(&self, caller: &Caller, owner: &str, view_acl: &str) -> bool {
+        !self.acls || caller.user == owner || caller.is_in(view_acl) || self.is_admin(caller)
+    }
+}
+
 impl Cluster {
+    /// Whether `caller` may see more of an application than its name, owner, queue and state.
+    pub fn may_view(&self, caller: &Caller, owner: &str, queue: &str, view_acl: &str) -> bool {
+        self.settings.may_read_logs(caller, owner, view_acl) || self.may_administer(caller, queue)
+    }
+
     pub fn check_admin(&self, caller: &Caller) -> Result<(), Error> {
-        if self.settings.superuser.as_ref() == Some(&caller.user) || caller.is_in(&self.settings.admin_acl) {
+        if self.settings.is_admin(caller) {
             return Ok(());
         }
         Err(Error::AccessDenied(format!("user {} is not in yarn.admin.acl", caller.user)))

@@ -106,6 +106,8 @@ impl Cluster {
             let counted = ask.on_the_way == sent && ask.count == ask.wanted.saturating_sub(sent);
             expect!(problems, counted && ask.listed.is_some() == (ask.count > 0), "{key:?} is miscounted");
             expect!(problems, ask.wanted > 0 || sent > 0, "{key:?} is left over");
+            let are_live = ask.gathered.iter().all(|(id, _)| self.container_keys.contains_key(id));
+            expect!(problems, are_live && ask.gathered.len() <= sent as usize, "the gang {key:?} is miscounted");
         }
         for (key, app) in self.apps.iter() {
             let id = app.record.id;
@@ -157,6 +159,9 @@ impl Cluster {
                 Timer::ForgetNode(node) => state(node).is_some_and(|state| !state.is_active()),
                 Timer::MasterSilent(app) | Timer::LifetimeOver(app) => self.apps.get(app).is_some(),
                 Timer::PauseOver | Timer::NodesOverdue => !self.away.is_empty(),
+                Timer::GangOverdue(ask) => self.asks.get(ask).is_some_and(|ask| ask.is_gang()),
+                Timer::ReservationOver(id) => self.reservations.all.contains_key(&id),
+                Timer::UsageDue => true,
                 Timer::NeverStarted(key) => {
                     self.containers.get(key).is_some_and(|container| container.state == ContainerState::Acquired)
                 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{AppKey, AskKey, Cluster, ContainerKey, NodeKey, PartitionKey, Resources, Time};
+use crate::{AppKey, AskKey, Cluster, ContainerKey, NodeKey, PartitionKey, PastUsage, ReservationFacts, ReservationId, Resources, Terms, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -27,6 +27,13 @@ pub enum Change {
     NoticeSet(ContainerKey, Time),
     NoticeRemoved(ContainerKey),
     QueueRestored { path: String, last_used: Time },
+    AskTerms(AskKey, Arc<Terms>),
+    AskGang { ask: AskKey, gathered: u32, since: Time },
+    ContainerTags(ContainerKey, Arc<[String]>),
+    ReservationSet(Arc<ReservationFacts>),
+    ReservationRemoved(ReservationId),
+    // For order plugins, not for the scheduler.
+    PastUsage(Arc<PastUsage>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -127,6 +134,8 @@ impl Cluster {
         changes.extend(self.partitions.iter().map(|(key, partition)| partition.as_change(key)));
         let restore = |(path, &last_used): (&String, &Time)| Change::QueueRestored { path: path.clone(), last_used };
         changes.extend(self.on_demand_used.iter().map(restore));
+        changes.extend(self.reservations.all.values().map(|reservation| self.reservation_change(reservation)));
+        changes.extend((!self.past_usage.users.is_empty()).then(|| Change::PastUsage(self.past_usage.clone())));
         for (key, node) in self.nodes.iter() {
             changes.extend(node.listed.clone().map(|facts| Change::NodeSet(key, facts)));
             if node.listed.is_some() && node.listed_load != Load::default() {
@@ -145,6 +154,7 @@ impl Cluster {
             changes.push(Change::ContainerAdded(key, container.facts));
             changes.extend(container.notice.map(|since| Change::NoticeSet(key, since)));
         }
+        changes.extend(self.tags.as_changes());
         for (key, ask) in self.asks.iter() {
             changes.extend(ask.as_changes(key));
         }

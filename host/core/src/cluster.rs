@@ -14,6 +14,7 @@ use crate::nodes::decommission::HostLists;
 use crate::nodes::target::Target;
 use crate::proposals::Turn;
 use crate::recovery::{Away, Journal};
+use crate::scheduling::{Amendments, PastUsage, Reservations, Tags};
 use crate::table::Table;
 use crate::{
     AppId, AppKey, AskKey, Change, ContainerId, ContainerKey, NodeId, NodeKey, PartitionKey, QueueTree, Resources,
@@ -35,6 +36,9 @@ pub struct Cluster {
     pub(crate) started: Time,
     pub(crate) epoch: u64,
     pub(crate) journal: Journal,
+    pub(crate) notes: BTreeMap<String, Arc<[u8]>>,
+    /// `None` unless someone keeps a history.
+    pub(crate) past: Option<crate::Past>,
     pub(crate) now: Time,
     pub(crate) deadlines: Deadlines,
     pub(crate) changes: Vec<Change>,
@@ -81,6 +85,13 @@ pub struct Cluster {
     pub(crate) container_keys: FxHashMap<ContainerId, ContainerKey>,
     /// Ended containers that their nodes must remember, since no AM has acknowledged them yet.
     pub(crate) unheard: FxHashSet<ContainerId>,
+
+    pub(crate) tags: Tags,
+    pub(crate) reservations: Reservations,
+    pub(crate) amendments: Amendments,
+    /// As order plugins were last told, and what has been added since.
+    pub(crate) past_usage: Arc<PastUsage>,
+    pub(crate) fresh_usage: PastUsage,
 }
 
 impl Cluster {
@@ -132,6 +143,9 @@ impl Cluster {
                     self.end_attempt(app, AttemptEvent::Kill, diagnostics.into());
                 }
                 Timer::PauseOver => tracing::warn!("scheduling resumes without {} of the nodes", self.away.len()),
+                Timer::GangOverdue(ask) => self.gang_is_overdue(ask),
+                Timer::ReservationOver(id) => self.drop_reservation(id),
+                Timer::UsageDue => self.publish_usage(),
                 Timer::NodesOverdue => self.give_up_on_all(),
                 Timer::NeverStarted(container) => {
                     self.abort(container, ContainerEvent::Expire, "Container expired since it was unused");

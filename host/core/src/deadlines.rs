@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use crate::{AppKey, ContainerKey, NodeKey, Time};
+use crate::{AppKey, AskKey, ContainerKey, NodeKey, ReservationId, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Timer {
@@ -15,6 +15,9 @@ pub(crate) enum Timer {
     MasterSilent(AppKey),
     LifetimeOver(AppKey),
     NeverStarted(ContainerKey),
+    GangOverdue(AskKey),
+    ReservationOver(ReservationId),
+    UsageDue,
     /// After a restart: the scheduler waits no longer for nodes, and those that are still away are lost.
     PauseOver,
     NodesOverdue,

@@ -16,12 +16,14 @@ mod ids;
 mod ledger;
 pub mod machine;
 mod nodes;
+mod past;
 mod policy;
 mod proposals;
 mod queues;
 mod recovery;
 mod reports;
 mod resources;
+mod scheduling;
 mod settings;
 mod table;
 mod text;
@@ -41,12 +43,17 @@ pub use nodes::labels::is_label;
 pub use nodes::orders::{MasterLaunch, Orders, Signal};
 pub use nodes::target::Target;
 pub use nodes::tracker::{Registration, Report, Verdict};
+pub use past::Past;
 pub use policy::{Admission, Candidate, Policy};
 pub use proposals::Refusal;
 pub use queues::{Queue, QueueState, QueueTree};
 pub use recovery::{Item, Mark, Saved, SavedApp, SavedNode, Stored, Survivor, Suspended, Writes};
 pub use reports::{AppReport, ContainerReport, NodeReport, PartitionReport, QueueUsage, Totals};
 pub use resources::{Amounts, MAX_AMOUNT, MAX_RESOURCE_TYPES, ResourceType, ResourceTypes, Resources};
+pub use scheduling::{
+    Amendment, Amendments, Cardinality, Condition, Constraint, Definition, Joining, Owners, PastUsage, Plan, Rejection,
+    Reservation, ReservationFacts, ReservationId, Slot, Stage, Terms,
+};
 pub use settings::{LabelSource, Settings};
 pub use table::{AppKey, AskKey, ContainerKey, NodeKey, PartitionKey};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{AppKey, Cluster, Error, Queue, QueueTree, Resources};
+use crate::{AppKey, Cluster, Error, Plan, Queue, QueueTree, Reservation, Resources, Slot};
 
 /// An application, as placement rules and the scheduler see it before it is accepted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,4 +46,14 @@ pub trait Policy {
 
     /// Why the application's asks are not being granted.
     fn explain(&mut self, cluster: &mut Cluster, app: AppKey) -> Option<String>;
+
+    /// The queues that take reservations.
+    fn plans(&mut self, _: &mut Cluster) -> Result<Vec<Plan>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Finds room for a reservation, in place of any that it has. The sizes are those of its stages' containers.
+    fn plan(&mut self, _: &mut Cluster, _: &Reservation, _: &[Resources]) -> Result<Vec<Slot<Resources>>, Error> {
+        Err(Error::Rejected("the scheduler takes no reservations".into()))
+    }
 }

@@ -3,6 +3,8 @@
 //! A turn is: take the changes and pass them on, apply proposals, take the changes again (the proposer knows these,
 //! and only an instance that is catching up needs them), then [`Cluster::end_turn`].
 
+use std::collections::BTreeMap;
+
 use crate::exit::{self, Exit};
 use crate::ledger::Container;
 use crate::machine::{ContainerEvent, ContainerState, NodeEvent};
@@ -28,6 +30,8 @@ pub(crate) struct Turn {
     /// Containers that stand for the growth of others, with their asks.
     growths: Vec<(ContainerKey, AskKey)>,
     preempted: Vec<ContainerKey>,
+    pub disbanded: Vec<AskKey>,
+    pub rejected: BTreeMap<AskKey, String>,
     /// The second that preemptions are being counted in, and the count.
     rate: (u64, u32),
 }
@@ -105,9 +109,12 @@ impl Cluster {
             return Ok((key, facts.sequence));
         }
         self.container_keys.insert(id, key);
+        self.tag_container(key);
         self.note_app_on_node(wish.app, node_key, false);
         if wish.master {
             self.turn.masters.push(key);
+        } else if self.asks[ask_key].is_gang() {
+            self.gather(ask_key, id);
         } else {
             self.apps[wish.app].news.granted.push(id);
             self.wake_master(wish.app);
@@ -182,6 +189,7 @@ impl Cluster {
         for ask in std::mem::take(&mut self.turn.spent) {
             self.list_ask(ask);
         }
+        self.end_turn_for_gangs();
         for (extra, ask) in std::mem::take(&mut self.turn.growths) {
             self.absorb_growth(extra, ask);
         }
@@ -208,7 +216,8 @@ impl Cluster {
             && !ask.facts.master
             && !self.partitions[node.partition].exclusive;
         let avoids = &self.apps[ask.facts.app].avoids;
-        if ask.count == 0 || !ask.allows(node_key, node) {
+        let meets_terms = ask.terms.as_ref().is_none_or(|terms| self.meets(ask.facts.app, terms, node_key));
+        if ask.count == 0 || !ask.allows(node_key, node) || !meets_terms {
             Err(Refusal::NotWanted)
         } else if !node.open {
             Err(Refusal::Closed)

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::deadlines::Timer;
 use crate::machine::{AppState, ContainerState, NodeState};
 use crate::{
-    Amounts, AppId, AppKey, AppRecord, AskFacts, Cluster, ContainerId, ContainerKey, Error, Grant, Load, NodeId,
-    NodeKey, PartitionKey, Policy, QueueTree, Resources, Target, Time,
+    Amounts, AppId, AppKey, AppRecord, Cluster, ContainerId, ContainerKey, Error, Grant, Load, NodeId,
+    NodeKey, QueueTree, Resources, Target, Time,
 };
 
 /// `allocated` is what runs on the nodes, whichever partition it asked for, so that the figures add up.
@@ -219,44 +219,6 @@ impl Cluster {
         sums
     }
 
-    /// Why the application's first open ask is not being granted, or `None` if it has none.
-    pub fn why_waiting(&mut self, policy: &mut dyn Policy, id: AppId) -> Option<String> {
-        let key = *self.app_keys.get(&id)?;
-        let ask = self.apps[key].asks.values().map(|&ask| &self.asks[ask]).find(|ask| ask.count > 0)?.facts;
-        let reason = self.lack_of_nodes(&ask).or_else(|| policy.explain(self, key));
-        Some(reason.unwrap_or_else(|| "the scheduler has not found room for it yet".into()))
-    }
-
-    fn lack_of_nodes(&self, ask: &AskFacts) -> Option<String> {
-        let active = || self.nodes.values().filter(|node| node.state.is_active());
-        let open = || active().filter_map(|node| node.listed.as_deref()).filter(|node| node.open);
-        let may_borrow = ask.partition == PartitionKey::DEFAULT && !ask.master;
-        let suitable = || {
-            open().filter(|node| {
-                node.partition == ask.partition || (may_borrow && !self.partitions[node.partition].exclusive)
-            })
-        };
-        if self.paused_until().is_some() {
-            Some(format!("the manager has restarted, and waits for {} of its nodes to return", self.away.len()))
-        } else if active().next().is_none() {
-            Some("the cluster has no nodes; it will start when an agent joins".into())
-        } else if open().next().is_none() {
-            Some(match active().find_map(|node| Some((&node.id, node.unhealthy.as_ref()?))) {
-                Some((id, report)) => format!("no node is healthy and in service; {id} reports: {report}"),
-                None => "every node is being decommissioned".into(),
-            })
-        } else if suitable().next().is_none() {
-            Some(match &*self.partitions[ask.partition].name {
-                "" => "no usable node is in the default partition".into(),
-                label => format!("no usable node has the label {label}"),
-            })
-        } else if suitable().all(|node| node.size.memory_mb() < ask.size.memory_mb()) {
-            Some(format!("no node is large enough for {}", self.settings.resources.show(&ask.size)))
-        } else {
-            None
-        }
-    }
-
     pub(crate) fn node_report(&self, key: NodeKey) -> NodeReport {
         let node = &self.nodes[key];
         NodeReport {
@@ -295,7 +257,7 @@ impl Cluster {
         }
     }
 
-    fn container_report(&self, key: ContainerKey) -> ContainerReport {
+    pub(crate) fn container_report(&self, key: ContainerKey) -> ContainerReport {
         let container = &self.containers[key];
         ContainerReport {
             id: container.id,
@@ -310,7 +272,7 @@ impl Cluster {
     }
 }
 
-fn finished_report(record: &AppRecord) -> AppReport<'_> {
+pub(crate) fn finished_report(record: &AppRecord) -> AppReport<'_> {
     let [memory_mb_seconds, vcore_seconds] = record.held.seconds();
     AppReport {
         record,

@@ -59,6 +59,10 @@ pub struct Settings {
     /// What holds whatever a scheduler proposes.
     pub min_preemption_notice_ms: u64,
     pub max_preemptions_per_s: u32,
+
+    /// How often past usage is brought up to date, and how long it takes to fade to half.
+    pub usage_interval_ms: u64,
+    pub usage_half_life_ms: u64,
 }
 
 impl Default for Settings {
@@ -91,6 +95,8 @@ impl Default for Settings {
             superuser: None,
             min_preemption_notice_ms: 250,
             max_preemptions_per_s: 1000,
+            usage_interval_ms: 60_000,
+            usage_half_life_ms: 7 * 24 * 3_600_000,
         }
     }
 }

@@ -47,6 +47,12 @@ impl Agents {
         self.known.values().filter_map(|agent| agent.waker.upgrade()).for_each(|waker| waker.notify_one());
     }
 
+    /// The active nodes that run plugins, as Hadoop's NodeManagers do not.
+    pub fn with_plugins(&self, cluster: &Cluster) -> Vec<String> {
+        let agents = self.known.iter().filter(|(id, agent)| !agent.plugins.is_empty() && is_active(cluster, id));
+        agents.map(|(id, _)| id.to_string()).collect()
+    }
+
     /// Those of the active nodes, by node.
     pub fn plugins(&self, cluster: &Cluster) -> Vec<v1::Plugin> {
         let mut agents: Vec<_> = self.known.iter().filter(|(id, _)| is_active(cluster, id)).collect();

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agents::Agents;
 use crate::durable::{Progress, Role};
+use crate::history::History;
 use crate::waiters::Waiters;
 
 /// Senders wait while a lane is full.
@@ -28,6 +29,7 @@ const STACK_BYTES: usize = 8 << 20;
 pub struct State {
     pub role: Role,
     pub progress: Progress,
+    pub history: History,
     pub cluster: Cluster,
     pub policies: Policies,
     pub agents: Agents,
@@ -71,15 +73,16 @@ impl Clock {
 }
 
 impl State {
-    pub fn new(cluster: Cluster, policies: Policies, role: Role, progress: Progress) -> State {
+    pub fn new(cluster: Cluster, policies: Policies, role: Role, progress: Progress, history: History) -> State {
         let (agents, waiters, refresh_error, scheduler_down) = Default::default();
-        State { role, progress, cluster, policies, agents, waiters, refresh_error, scheduler_down }
+        State { role, progress, history, cluster, policies, agents, waiters, refresh_error, scheduler_down }
     }
 
     /// Lets the scheduler act on a batch, and tells those who have news.
     fn settle(&mut self) {
         self.policies.take_turn(&mut self.cluster);
         self.progress.hand_over(&mut self.cluster);
+        self.cluster.take_past().into_iter().for_each(|past| self.history.add(past));
         let effects = self.cluster.take_effects();
         self.agents.wake(&effects.nodes, &self.cluster);
         self.waiters.answer_due(effects.masters, &mut self.cluster, &mut self.policies);

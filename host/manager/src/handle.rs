@@ -6,15 +6,20 @@ use std::time::Duration;
 use heddle_config::Config;
 use heddle_core::{Caller, Error, ResourceTypes, Settings};
 use heddle_proto::v1::Reason;
+use heddle_security::Security;
 use heddle_site::Groups;
 use tokio::sync::{Mutex, oneshot};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Status};
 
+use crate::audit_log::AuditLog;
 use crate::durable::{Barrier, Meta};
 use crate::event_loop::{Clock, Inbox, Lane, State};
+use crate::history::History;
 use crate::keys::{Intervals, Keys};
+use crate::limits::Limits;
+use crate::plugins::Catalog;
 use crate::racks::Racks;
 use crate::setup::Site;
 use crate::wire;
@@ -35,9 +40,14 @@ pub(crate) struct Shared {
     pub clock: Clock,
     pub key_intervals: Intervals,
     pub keys: Keys,
+    pub security: Security,
+    pub limits: Limits,
+    pub audit: AuditLog,
+    pub history: History,
     pub groups: Swapped<Groups>,
     pub racks: Swapped<Racks>,
-    /// Held for a whole rebuild of the plugins.
+    pub catalog: Swapped<Catalog>,
+    /// Held for a whole rebuild of the plugins, and for a change of the catalog.
     pub rebuilding: Mutex<()>,
     pub stop: CancellationToken,
 }
@@ -79,6 +89,7 @@ impl Handle {
         config: Config,
         site: Site,
         (clock, meta): (Clock, Option<&Meta>),
+        (data, history): (&std::path::Path, History),
         stop: CancellationToken,
     ) -> Handle {
         Handle(Arc::new(Shared {
@@ -87,12 +98,29 @@ impl Handle {
             clock,
             key_intervals: site.key_intervals,
             keys: Keys::new(meta, site.key_intervals, &site.settings),
+            security: site.security,
+            limits: site.limits,
+            audit: AuditLog::new(data),
+            history,
             settings: site.settings,
             groups: Swapped::new(site.groups),
             racks: Swapped::new(site.racks),
+            catalog: Swapped::new(site.catalog),
             rebuilding: Mutex::new(()),
             stop,
         }))
+    }
+
+    /// How callers prove who they are. An adapter passes on no name that has not been proved by one of these means.
+    pub fn security(&self) -> &Security {
+        &self.0.security
+    }
+
+    /// The user by which other services know this manager, and which tokens name as their renewer.
+    pub fn service_user(&self) -> Option<String> {
+        let kerberos = self.0.security.kerberos();
+        let principal = kerberos.and_then(|kerberos| kerberos.short_name(&kerberos.principal()?.to_string()).ok());
+        principal.or_else(|| self.0.settings.superuser.clone())
     }
 
     pub(crate) fn types(&self) -> &ResourceTypes {
@@ -141,9 +169,16 @@ impl Handle {
         self.run(Lane::Normal, job).await
     }
 
+    /// What is sent, for a call that is the same whoever makes it.
+    pub(crate) async fn open_for_anyone<T>(&self, request: Request<T>) -> Result<T, Status> {
+        self.0.limits.calls.admit(&heddle_transport::user(&request).unwrap_or_default()).await?;
+        Ok(request.into_inner())
+    }
+
     /// Who calls, with their groups, and what they send.
     pub(crate) async fn open<T>(&self, request: Request<T>) -> Result<(Caller, T), Status> {
         let (user, groups) = (heddle_transport::user(&request)?, self.0.groups.get());
+        self.0.limits.calls.admit(&user).await?;
         let caller = match groups.known(&user) {
             Some(caller) => caller,
             None => blocking(move || groups.caller(&user)).await?,

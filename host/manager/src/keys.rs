@@ -167,6 +167,7 @@ struct Term {
     containers: Ring,
     nodes: Ring,
     masters: Ring,
+    others: Key,
 }
 
 /// Tells a run of a manager from others.
@@ -186,6 +187,7 @@ impl Term {
             containers: Ring::new(root("containers"), secrets.containers, activation_ms),
             nodes: Ring::new(root("nodes"), secrets.nodes, activation_ms),
             masters: Ring::new(root("masters"), secrets.masters, 0),
+            others: root("others"),
         }
     }
 }
@@ -234,6 +236,11 @@ impl Keys {
     pub fn restore_master(&self, identifier: Vec<u8>) -> Result<v1::Token, Status> {
         let (term, found) = (self.real_term()?, OnceCell::new());
         Ok(MasterClaim::restore(identifier, |id| found.get_or_init(|| term.masters.find(id, now_ms())).as_ref())?)
+    }
+
+    /// The key that is for `purpose` alone. It is the same for every manager that has the store.
+    pub fn for_purpose(&self, purpose: &str) -> Result<Key, Status> {
+        Ok(self.real_term()?.others.derive(0, purpose))
     }
 
     /// The least time for which a new AM token is accepted.

@@ -4,13 +4,20 @@
 //! signing tokens) happens off that thread. `docs/manager.md` has the keys and limits that operators see.
 
 mod agents;
+mod audit_log;
+mod delegation;
 mod durable;
 mod event_loop;
 mod handle;
+mod history;
 mod keys;
+mod limits;
 mod manager;
+mod pace;
+mod plugins;
 mod racks;
 mod refresh;
+mod renewal;
 mod services;
 mod setup;
 mod waiters;
@@ -19,4 +26,5 @@ mod wire;
 pub use durable::{offline, take_own_keys};
 pub use handle::Handle;
 pub use manager::Manager;
+pub use renewal::Issuers;
 pub use setup::{Checked, check};

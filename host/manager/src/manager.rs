@@ -17,6 +17,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::durable::{Backend, Meta, Opened, Role, take_own_keys};
 use crate::event_loop::{self, Clock, State};
+use crate::history::History;
+use crate::plugins::Catalog;
 use crate::setup::{ADDRESS_KEY, DEFAULT_ADDRESS, Setup, Site};
 use crate::{Handle, services};
 
@@ -64,11 +66,14 @@ impl Manager {
         let watcher = config.dir().map(|dir| heddle_runtime::watch(dir, move || on_change.notify_one())).transpose()?;
 
         let mut warnings = config.warnings().to_vec();
-        let site = Site::read(&config, &mut warnings)?;
+        let mut site = Site { catalog: Catalog::empty(data), ..Site::read(&config, &mut warnings)? };
         let (mut opened, stored) = match site.backend {
             Backend::File => Some(Opened::read(Store::File(Backend::file(data)), site.key_intervals).await?).unzip(),
             Backend::None | Backend::ZooKeeper(_) => (None, None),
         };
+        if let Some(opened) = &mut opened {
+            site.catalog = opened.take_catalog(site.catalog).await?;
+        }
         let (clock, own_config, own_runtime) = (Clock::start(), config.clone(), runtime.clone());
         let setup = spawn_blocking(move || Setup::new(own_config, site, stored, &own_runtime, clock.now())).await??;
         let Setup { cluster, policies, site, warnings: more } = setup;
@@ -87,10 +92,13 @@ impl Manager {
 
         let stop = CancellationToken::new();
         let label_poll = site.label_poll;
-        let state = State::new(cluster, policies, role, progress);
+        let history = site.history.map(|retention| History::start(data, retention, site.settings.resources.clone()));
+        let history = history.transpose().context("cannot start the history's thread")?.unwrap_or_default();
+        let listener = heddle_transport::Listener::new(listener, site.security.clone(), services::OPEN_PATHS);
+        let state = State::new(cluster, policies, role, progress, history.clone());
         let scheduler_down = state.scheduler_down.clone();
         let inbox = event_loop::spawn(state, clock, stop.clone()).context("cannot start the manager's thread")?;
-        let handle = Handle::new(inbox, config, site, (clock, meta.as_ref()), stop.clone());
+        let handle = Handle::new(inbox, config, site, (clock, meta.as_ref()), (data, history), stop.clone());
 
         let mut storing = JoinSet::new();
         if let Some((opened, batches)) = opened.zip(batches) {
@@ -103,6 +111,7 @@ impl Manager {
         let mut tasks = JoinSet::new();
         tasks.spawn(handle.clone().refresh_on_change(changed));
         tasks.spawn(handle.clone().recover_scheduler(scheduler_down));
+        tasks.spawn(handle.clone().remember_retirements());
         if let Some(interval) = label_poll {
             tasks.spawn(handle.clone().poll_labels(interval));
         }
@@ -139,6 +148,7 @@ impl Manager {
             tracing::warn!("{error:#}");
         }
         let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, self.storing.join_next()).await;
+        let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, self.handle.0.history.flush()).await;
     }
 
     /// A script that waits for the file never sees it half written.

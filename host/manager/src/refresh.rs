@@ -6,13 +6,14 @@ use std::time::Duration;
 use heddle_config::{Config, Error};
 use heddle_core::{Drain, Settings, Stored};
 use heddle_proto::v1::Reason;
-use heddle_runtime::{Progress, Rebuild, Refused, Runtime};
+use heddle_runtime::{Installed, Progress, Rebuild, Refused, Runtime};
 use tokio::sync::Notify;
 use tonic::Status;
 
 use crate::Handle;
 use crate::event_loop::Lane;
 use crate::handle::blocking;
+use crate::plugins::Catalog;
 use crate::setup::{Setup, Site};
 
 /// The folder as it is now.
@@ -37,7 +38,7 @@ impl Handle {
         // A task of its own, since a rebuild must run to its end even if the caller goes away.
         let refresh = tokio::spawn(async move {
             let _alone = handle.0.rebuilding.lock().await;
-            let outcome = handle.try_refresh().await?.map_err(|refused| refused.to_string());
+            let outcome = handle.try_refresh(None).await?.map_err(|refused| refused.to_string());
             match &outcome {
                 Ok(warnings) => warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
                 Err(refused) => refused.lines().for_each(|line| tracing::error!("the refresh is refused: {line}")),
@@ -82,6 +83,7 @@ impl Handle {
         })?;
         let Settings { admin_acl, max_priority, .. } = site.settings;
         site.settings = Settings { admin_acl, max_priority, ..self.0.settings.clone() };
+        site.catalog = Catalog::clone(&self.0.catalog.get());
         let clock = self.0.clock;
         Ok(blocking(move || Setup::new(config, site, Some(stored), &runtime, clock.now())).await??)
     }
@@ -122,7 +124,8 @@ impl Handle {
         }
     }
 
-    async fn try_refresh(&self) -> Result<Result<Vec<Error>, Refused>, Status> {
+    /// With `installed`, those replace the installed plugins.
+    pub(crate) async fn try_refresh(&self, installed: Option<Vec<Installed>>) -> Result<Result<Vec<Error>, Refused>, Status> {
         let Reading { config, site, mut warnings } = match self.read_folder().await? {
             Ok(reading) => reading,
             Err(error) => return Ok(Err(error.into())),
@@ -133,7 +136,7 @@ impl Handle {
             warnings.push(Error::new(None, None, "some changed keys take effect only when the manager restarts"));
         }
         let rebuild = self.run(Lane::Normal, |state| Ok(state.policies.refresh(&state.cluster, config))).await?;
-        let outcome = self.rebuild(rebuild).await?;
+        let outcome = self.rebuild(installed.into_iter().fold(rebuild, Rebuild::with_installed)).await?;
         if outcome.is_ok() {
             self.0.groups.set(site.groups);
             self.0.inbox.send(Lane::Normal, Box::new(move |state| state.cluster.refresh_access(&site.settings))).await;
@@ -141,7 +144,7 @@ impl Handle {
         Ok(outcome.map(|more| [warnings, more].concat()))
     }
 
-    async fn rebuild(&self, mut rebuild: Box<Rebuild>) -> Result<Result<Vec<Error>, Refused>, Status> {
+    pub(crate) async fn rebuild(&self, mut rebuild: Box<Rebuild>) -> Result<Result<Vec<Error>, Refused>, Status> {
         loop {
             let worked = blocking(move || {
                 rebuild.work();

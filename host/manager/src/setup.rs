@@ -7,10 +7,14 @@ use heddle_config::{Config, Error};
 use heddle_core::{Amounts, Cluster, HostLists, LabelSource, NodeId, Settings, Stored, Target, Time};
 use heddle_proto::v1;
 use heddle_runtime::{Policies, Refused, Runtime};
+use heddle_security::{Daemon, Security};
 use heddle_site::Groups;
 
 use crate::durable::{Backend, take_own_keys};
+use crate::history::Retention;
 use crate::keys::Intervals;
+use crate::limits::Limits;
+use crate::plugins::Catalog;
 use crate::racks::Racks;
 use crate::wire;
 
@@ -29,6 +33,11 @@ pub struct Site {
     pub racks: Racks,
     pub key_intervals: Intervals,
     pub backend: Backend,
+    pub history: Option<Retention>,
+    pub limits: Limits,
+    pub security: Security,
+    /// Empty until it is filled in from the store.
+    pub catalog: Catalog,
 }
 
 impl Site {
@@ -43,6 +52,13 @@ impl Site {
             let cause = "Heddle runs no Java class; heddle.plugins.scheduler.use chooses a scheduler plugin";
             warnings.push(config.error(class_key, cause));
         }
+        let (backend, security) = (Backend::read(config)?, Security::read(config, Daemon::Manager)?);
+        if security.is_on() && !settings.acls {
+            warnings.push(config.error("yarn.acl.enable", "it is false, so any user may read and kill any application"));
+        }
+        if security.is_on() && settings.admin_acl.trim() == "*" {
+            warnings.push(config.error("yarn.admin.acl", "it is `*`, so any user may install plugins and drain nodes"));
+        }
         Ok(Site {
             host_lists: heddle_site::host_lists(config)?,
             dynamic_sizes: heddle_site::dynamic_sizes(config, warnings)?,
@@ -51,7 +67,11 @@ impl Site {
             groups: Groups::read(config)?,
             racks: Racks::read(config, warnings)?,
             key_intervals: Intervals::read(config)?,
-            backend: Backend::read(config)?,
+            history: Retention::read(config, !matches!(backend, Backend::None))?,
+            limits: Limits::read(config)?,
+            backend,
+            security,
+            catalog: Catalog::default(),
             settings,
         })
     }
@@ -81,9 +101,17 @@ impl Setup {
             cluster.map_labels(labels.clone());
         }
         let suspended = stored.map(|stored| cluster.restore(stored));
-        let (policies, mut warnings) = Policies::start(runtime, config, &mut cluster)?;
+        let started = Policies::start_with(runtime, config, site.catalog.for_manager(), &mut cluster);
+        let (policies, mut warnings) = started.map_err(|mut refused| {
+            let hint = "if an installed plugin is the cause, `heddle admin drop-record plugin:KIND.NAME` removes it";
+            refused.0.extend((!site.catalog.plugins.is_empty()).then(|| Error::new(None, None, hint)));
+            refused
+        })?;
         for (id, cause) in suspended.map(|apps| cluster.resume(apps)).unwrap_or_default() {
             warnings.push(Error::new(None, None, format!("{id} is killed, since {cause}")));
+        }
+        if site.history.is_some() {
+            cluster.keep_past();
         }
         Ok(Setup { cluster, policies, site, warnings })
     }

@@ -70,8 +70,8 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
         max_diagnostics_bytes: read
             .positive("yarn.app.attempt.diagnostics.limit.kc", default.max_diagnostics_bytes / 1024)?
             .saturating_mul(1024),
-        acls: config.flag("yarn.acl.enable", default.acls)?,
-        admin_acl: config.raw("yarn.admin.acl").map_or(default.admin_acl, Into::into),
+        acls: access(config)?.acls,
+        admin_acl: access(config)?.admin_acl,
         superuser: None,
         min_preemption_notice_ms: read.at_least(
             0,
@@ -79,6 +79,8 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
             default.min_preemption_notice_ms,
         )?,
         max_preemptions_per_s: read.positive("heddle.preemption.max-per-second", default.max_preemptions_per_s)?,
+        usage_interval_ms: read.at_least(100, "heddle.past-usage.interval-ms", default.usage_interval_ms)?,
+        usage_half_life_ms: duration_ms(config, "heddle.past-usage.half-life-ms", default.usage_half_life_ms)?,
     })
 }
 
@@ -132,4 +134,11 @@ fn label_source(config: &Config) -> Result<LabelSource, Error> {
         }
     };
     Ok(if config.flag("yarn.node-labels.enabled", false)? { source } else { LabelSource::Nobody })
+}
+
+/// Only who the admins are, and whether ACLs count. That is all of the settings that an agent needs.
+pub fn access(config: &Config) -> Result<Settings, Error> {
+    let default = Settings::default();
+    let admin_acl = config.raw("yarn.admin.acl").map_or_else(|| default.admin_acl.clone(), Into::into);
+    Ok(Settings { acls: config.flag("yarn.acl.enable", default.acls)?, admin_acl, ..default })
 }

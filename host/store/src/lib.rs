@@ -1,11 +1,13 @@
 //! Keeps named records durably, in a local file or in ZooKeeper. It knows nothing of what they mean.
 
+mod archive;
 mod file;
 mod zookeeper;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
+pub use archive::{Archive, Entry};
 pub use file::FileStore;
 pub use zookeeper::{Ensemble, Leadership, ZooKeeperStore};
 

@@ -133,12 +133,12 @@ impl Claim for ContainerClaim {
     }
 }
 
-fn seal(identifier: impl Message, key: &Key) -> v1::Token {
+pub(crate) fn seal(identifier: impl Message, key: &Key) -> v1::Token {
     let identifier = identifier.encode_to_vec();
     v1::Token { password: key.password(&identifier), identifier }
 }
 
-fn decode<I: Message + Default>(identifier: &[u8]) -> Option<I> {
+pub(crate) fn decode<I: Message + Default>(identifier: &[u8]) -> Option<I> {
     (1..=MAX_IDENTIFIER_BYTES).contains(&identifier.len()).then(|| I::decode(identifier).ok())?
 }
 

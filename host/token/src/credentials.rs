@@ -51,6 +51,14 @@ struct StoredEntry {
 }
 
 impl NamedToken {
+    /// For one of HDFS's delegation tokens: who may renew it, and the time past which no one can.
+    pub fn renewal(&self) -> Option<(String, u64)> {
+        let mut identifier = Reader(self.identifier.strip_prefix(&[0]).filter(|_| self.kind == "HDFS_DELEGATION_TOKEN")?);
+        let [_owner, renewer, _real_user] = [identifier.text()?, identifier.text()?, identifier.text()?];
+        let [_issued, latest] = [identifier.length()?, identifier.length()?];
+        Some((renewer, latest as u64))
+    }
+
     /// A lone token, as Hadoop's `Token.write` leaves it.
     pub fn read(bytes: &[u8]) -> Option<NamedToken> {
         Reader(bytes).token()
@@ -135,7 +143,7 @@ impl Reader<'_> {
     fn length(&mut self) -> Option<usize> {
         match *self.0.split_off_first()? {
             small @ ..128 => Some(small.into()),
-            first @ 140..144 => Some(
+            first @ 136..144 => Some(
                 self.0.split_off(..usize::from(144 - first))?.iter().fold(0, |n, &byte| n << 8 | usize::from(byte)),
             ),
             _ => None,

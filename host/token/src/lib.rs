@@ -6,6 +6,7 @@
 
 mod claims;
 mod credentials;
+mod delegation;
 mod identifiers;
 mod key;
 
@@ -13,6 +14,7 @@ use heddle_proto::v1::{self, Reason};
 
 pub use claims::{ContainerClaim, MasterClaim, NodeClaim};
 pub use credentials::{Credentials, NamedToken};
+pub use delegation::Delegation;
 pub use key::Key;
 
 /// What a token says of its bearer.

@@ -1,39 +1,75 @@
-//! Owns accepted connections, which the server can cut. Tonic alone would wait for every open stream to end.
+//! Owns accepted connections: their TLS, and that the server can cut them. Tonic alone would wait for every open stream
+//! to end.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use heddle_security::Certificate;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
-use tonic::transport::server::{Connected, TcpConnectInfo};
+use tonic::transport::server::Connected;
 
 /// An accept fails again at once for as long as the process is out of descriptors.
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+/// The other end of a connection. Every request from the network has it as an extension.
+#[derive(Clone)]
+pub struct Peer {
+    pub address: std::net::SocketAddr,
+    pub is_encrypted: bool,
+    pub certificate: Option<std::sync::Arc<Certificate>>,
+    /// The one that the certificate names.
+    pub user: Option<String>,
+}
+
+pub async fn accept_failed(cause: io::Error) {
+    tracing::warn!("cannot accept a connection: {cause}");
+    tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+}
+
+/// Sets up TLS, if there is to be any.
+pub async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<(Socket, Peer)> {
+    let address = stream.peer_addr()?;
+    stream.set_nodelay(true)?;
+    let Some(tls) = tls else {
+        return Ok((Either::Left(stream), Peer { address, is_encrypted: false, certificate: None, user: None }));
+    };
+    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await?;
+    let stream = stream.inspect_err(|cause| tracing::debug!("TLS with {address} failed: {cause}"))?;
+    let certificate = Certificate::of(stream.get_ref().1);
+    let user = certificate.as_ref().and_then(Certificate::user);
+    let peer = Peer { address, is_encrypted: true, certificate: certificate.map(Into::into), user };
+    Ok((Either::Right(Box::new(stream)), peer))
+}
+
 pub struct Connection {
-    stream: TcpStream,
+    stream: Socket,
+    peer: Peer,
     cut: Pin<Box<WaitForCancellationFutureOwned>>,
+    _place: OwnedSemaphorePermit,
 }
 
 impl Connection {
     /// Reads and writes fail once `cut` is cancelled.
-    pub async fn new(accepted: io::Result<TcpStream>, cut: CancellationToken) -> io::Result<Connection> {
-        if let Err(cause) = &accepted {
-            tracing::warn!("cannot accept a connection: {cause}");
-            tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
-        }
-        let stream = accepted?;
-        stream.set_nodelay(true)?;
-        Ok(Connection { stream, cut: Box::pin(cut.cancelled_owned()) })
+    pub fn new((stream, peer): (Socket, Peer), place: OwnedSemaphorePermit, cut: CancellationToken) -> Connection {
+        Connection { stream, peer, cut: Box::pin(cut.cancelled_owned()), _place: place }
     }
 
     fn unless_cut<T>(
         &mut self,
         cx: &mut Context<'_>,
-        poll: impl FnOnce(Pin<&mut TcpStream>, &mut Context<'_>) -> Poll<io::Result<T>>,
+        poll: impl FnOnce(Pin<&mut Socket>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         match self.cut.as_mut().poll(cx) {
             Poll::Ready(()) => Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into())),
@@ -43,10 +79,10 @@ impl Connection {
 }
 
 impl Connected for Connection {
-    type ConnectInfo = TcpConnectInfo;
+    type ConnectInfo = Peer;
 
-    fn connect_info(&self) -> TcpConnectInfo {
-        self.stream.connect_info()
+    fn connect_info(&self) -> Peer {
+        self.peer.clone()
     }
 }
 

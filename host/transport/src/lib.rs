@@ -1,18 +1,23 @@
 //! How a daemon listens and serves gRPC or HTTP, and how it reads a call's metadata. Knows no particular service.
 
 mod connection;
+mod gate;
 mod http;
 mod listen;
 mod metadata;
 mod serve;
+mod sharing;
 mod web_address;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use connection::Peer;
+pub use gate::{Listener, client_tls, proved_user};
 pub use http::{Ends, serve_http};
 pub use listen::{address, bind, listen, listen_or_elsewhere};
 pub use metadata::{token, user};
 pub use serve::serve;
+pub use sharing::serve_sharing;
 pub use web_address::{WebAddress, WebKeys};
 
 /// The largest message in either direction. Each service applies it to itself.

@@ -1,9 +1,11 @@
-//! Owns the choice of a daemon's address, and the rule that it is a loopback one unless the operator says otherwise.
+//! Owns the choice of a daemon's address, and the rule that it is a loopback one unless callers are authenticated or
+//! the operator says otherwise.
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 
 use heddle_config::{Config, Error};
+use heddle_security::CREDENTIALS_KEY;
 use tokio::net::{TcpListener, TcpSocket};
 
 const ALLOW_INSECURE: &str = "heddle.security.allow-insecure";
@@ -19,17 +21,17 @@ pub fn address(config: &Config, key: &str, default: &str) -> Result<SocketAddr, 
 
 /// As [`address`], for a `text` that was put together from `key` and others.
 pub(crate) fn resolve(config: &Config, key: &str, text: &str, default: &str) -> Result<SocketAddr, Error> {
-    let allow_insecure = config.flag(ALLOW_INSECURE, false)?;
+    let may_be_public = config.flag(ALLOW_INSECURE, false)? || config.text(CREDENTIALS_KEY).is_some();
     let refuse = |cause: String| config.error(key, cause);
 
     let (host, port) = split(text, default).ok_or_else(|| refuse(format!("expected host:port, not {text:?}")))?;
     let found = (host, port).to_socket_addrs().map_err(|cause| refuse(format!("cannot resolve {host:?}: {cause}")))?;
     // Java prefers IPv4 too, so Hadoop's clients look for a name there.
     let address = found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| refuse(format!("{host:?} has no address")))?;
-    if !address.ip().to_canonical().is_loopback() && !allow_insecure {
+    if !address.ip().to_canonical().is_loopback() && !may_be_public {
         return Err(refuse(format!(
             "{address} is not a loopback address, and callers are not authenticated, so anyone who can reach it could \
-             run commands on the cluster; set {ALLOW_INSECURE} to true if the network is trusted"
+             run commands on the cluster; set {CREDENTIALS_KEY}, or set {ALLOW_INSECURE} to true if the network is trusted"
         )));
     }
     Ok(address)

@@ -5,24 +5,14 @@ use heddle_proto::{TOKEN_KEY, USER_KEY};
 use prost::Message;
 use tonic::{Request, Status};
 
-const MAX_USER_BYTES: usize = 255;
-
-/// The name that the caller gives for itself. Nothing vouches for it, but it is safe to print and to use as one
-/// component of a path.
+/// The caller's name: as it has been proved if the daemon has credentials, and else as the caller gives it. It is safe to
+/// print and to use as one component of a path.
 pub fn user<T>(request: &Request<T>) -> Result<String, Status> {
     let value = request.metadata().get_bin(USER_KEY);
     let value = value.ok_or_else(|| Reason::Invalid.status(format!("the call names no user in {USER_KEY}")))?;
     let name = value.to_bytes().ok().and_then(|bytes| String::from_utf8(bytes.into()).ok());
-    name.filter(|name| is_user_name(name)).ok_or_else(|| {
-        Reason::Invalid.status(format!(
-            "the user's name must be 1 to {MAX_USER_BYTES} bytes of UTF-8, not only dots, with no slash or control \
-             character"
-        ))
-    })
-}
-
-fn is_user_name(name: &str) -> bool {
-    name.len() <= MAX_USER_BYTES && name.chars().any(|c| c != '.') && !name.chars().any(|c| c == '/' || c.is_control())
+    let rule = "the user's name must be 1 to 255 bytes of UTF-8, not only dots, with no slash or control character";
+    name.filter(|name| heddle_security::is_user_name(name)).ok_or_else(|| Reason::Invalid.status(rule))
 }
 
 /// The call's token, not yet verified.

@@ -1,11 +1,14 @@
 //! Owns the gRPC server: its limits, and how it stops.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::{Stream, StreamExt};
 use heddle_proto::v1::Reason;
-use tokio::net::TcpListener;
-use tokio_stream::StreamExt;
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
 use tokio_stream::wrappers::TcpListenerStream;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -13,7 +16,12 @@ use tonic::transport::Server;
 use tower::timeout::error::Elapsed;
 use tower::{BoxError, ServiceBuilder};
 
-use crate::connection::Connection;
+use crate::connection::{Connection, accept_failed, greet};
+use crate::gate::{Gate, Listener};
+
+/// Further connections wait in the listener's backlog. So they do while this many are setting up TLS.
+const MAX_CONNECTIONS: usize = 100_000;
+const MAX_HANDSHAKES: usize = 4096;
 
 /// Until the head of the response. A stream may go on for any time after that.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,17 +39,47 @@ const PING_TIMEOUT: Duration = Duration::from_secs(60);
 const STOP_GRACE: Duration = Duration::from_millis(100);
 
 /// Serves until `stop`. When it returns, or is dropped, the port is free and open connections are cut.
-pub async fn serve(routes: Routes, listener: TcpListener, stop: impl Future<Output = ()> + Send) -> anyhow::Result<()> {
+pub async fn serve(
+    routes: Routes,
+    listener: impl Into<Listener>,
+    stop: impl Future<Output = ()> + Send,
+) -> anyhow::Result<()> {
+    let Listener { socket, gate } = listener.into();
+    serve_on(routes, gate, TcpListenerStream::new(socket), stop).await
+}
+
+pub(crate) async fn serve_on(
+    routes: Routes,
+    gate: Gate,
+    incoming: impl Stream<Item = std::io::Result<TcpStream>>,
+    stop: impl Future<Output = ()> + Send,
+) -> anyhow::Result<()> {
     let (stopping, cut) = (CancellationToken::new(), CancellationToken::new());
     let _cut_on_return = cut.clone().drop_guard();
-    let connections = TcpListenerStream::new(listener).then(move |accepted| Connection::new(accepted, cut.clone()));
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let tls = gate.security.tls().map(|tls| TlsAcceptor::from(tls.server("h2")));
+    let admitted = incoming.filter_map(move |accepted| {
+        let room = room.clone();
+        async {
+            match accepted {
+                Ok(stream) => return Some((stream, room.acquire_owned().await.ok()?)),
+                Err(cause) => accept_failed(cause).await,
+            }
+            None
+        }
+    });
+    let greeted = admitted.map(move |(stream, place)| {
+        let (greeting, cut) = (greet(stream, tls.clone()), cut.clone());
+        async { greeting.await.map(|greeted| Connection::new(greeted, place, cut)) }
+    });
+    let connections = greeted.buffer_unordered(MAX_HANDSHAKES).filter(|greeted| std::future::ready(greeted.is_ok()));
     let server = Server::builder()
         .concurrency_limit_per_connection(MAX_CALLS_PER_CONNECTION)
         .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .layer(ServiceBuilder::new().map_err(explain_timeout as fn(BoxError) -> BoxError).timeout(REQUEST_TIMEOUT))
-        .add_routes(routes)
+        .add_routes(gate.guard(routes))
         .serve_with_incoming_shutdown(connections, stopping.cancelled());
     let out_of_grace = async {
         stop.await;

@@ -10,12 +10,27 @@ use heddle_client::v1::{self, AdminResponse, ClusterInfo, add_labels_request};
 use heddle_client::{Client, Connection};
 use serde_json::json;
 
+use super::{credentials, store};
 use crate::job_options::duration;
 use crate::output::table::{Fields, Table};
 use crate::output::{Format, json, terminal, text};
+use crate::target::{Address, Remote};
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Live(Live),
+    /// Show which manager is active, and which are on standby
+    Managers,
+    #[command(flatten)]
+    Store(store::Command),
+    /// Make certificates for a cluster's hosts, and bearer tokens for its users
+    Credentials(credentials::Args),
+}
+
+/// Those that call the manager.
+#[derive(Subcommand)]
+pub enum Live {
     /// Show the cluster's totals, and those of each partition
     Status,
     /// Read the include and exclude lists again
@@ -74,33 +89,66 @@ pub fn confirm(format: Format, reply: AdminResponse, line: impl Display) -> anyh
     format.confirm(json!({ "warnings": reply.warnings }), line)
 }
 
-pub async fn execute(command: Command, client: &Client, format: Format) -> anyhow::Result<()> {
+pub async fn execute(Remote { command, target, format }: Remote<Command>) -> anyhow::Result<()> {
     match command {
-        Command::Status => {
+        Command::Managers => managers(&target.address()?, format).await,
+        Command::Live(command) => Remote { command, target, format }.execute(execute_live).await,
+        Command::Store(command) => store::execute(command, &target.conf.load()?, format).await,
+        Command::Credentials(args) => credentials::execute(args, format),
+    }
+}
+
+/// Fails if none is active.
+async fn managers(addresses: &Address, format: Format) -> anyhow::Result<()> {
+    let mut rows = Vec::new();
+    for address in addresses.text.split(',') {
+        let (state, role) = match Client::new(address)?.role().await {
+            Ok(role) if role.active => (if role.recovering { "RECOVERING" } else { "ACTIVE" }, role),
+            Ok(role) => ("STANDBY", role),
+            Err(error) => ("UNREACHABLE", v1::Role { problem: error.to_string(), ..Default::default() }),
+        };
+        rows.push((address, state, role));
+    }
+    let json = rows.iter().map(|(address, state, role)| {
+        let epoch = role.active.then_some(role.epoch);
+        json!({ "address": address, "id": role.id, "state": state, "epoch": epoch, "problem": role.problem })
+    });
+    let table = rows.iter().map(|&(address, state, ref role)| {
+        let epoch = if role.active { role.epoch.to_string() } else { "-".into() };
+        [address.into(), role.id.clone(), state.into(), epoch, role.problem.clone()]
+    });
+    format.show(json.collect(), Table::new(["ADDRESS", "ID", "STATE", "EPOCH", "NOTE"], table))?;
+    ensure!(rows.iter().any(|(.., role)| role.active), "no manager is active");
+    Ok(())
+}
+
+async fn execute_live(command: Live, client: &Client, format: Format) -> anyhow::Result<()> {
+    match command {
+        Live::Status => {
             let cluster = client.cluster().await?;
             format.show(json::cluster(&cluster), format_args!("{}\n{}", status(&cluster), partitions(&cluster)))
         }
-        Command::RefreshNodes { drain, limit } => {
+        Live::RefreshNodes { drain, limit } => {
             let request = v1::RefreshNodesRequest { drain: drain.then(|| limit.into()) };
             let reply = call(client, async |mut admin| admin.refresh_nodes(request).await).await?;
             confirm(format, reply, "The include and exclude lists are in force")
         }
-        Command::RefreshResources => {
+        Live::RefreshResources => {
             let request = v1::RefreshNodeResourcesRequest {};
             let reply = call(client, async |mut admin| admin.refresh_node_resources(request).await).await?;
             confirm(format, reply, "dynamic-resources.xml is in force")
         }
-        Command::AddLabel { label, non_exclusive } => {
+        Live::AddLabel { label, non_exclusive } => {
             let labels = vec![add_labels_request::Label { name: label.clone(), exclusive: !non_exclusive }];
             let reply = call(client, async |mut admin| admin.add_labels(v1::AddLabelsRequest { labels }).await).await?;
             confirm(format, reply, format!("Added the label {label}"))
         }
-        Command::RemoveLabel { label } => {
+        Live::RemoveLabel { label } => {
             let request = v1::RemoveLabelsRequest { labels: vec![label.clone()] };
             let reply = call(client, async |mut admin| admin.remove_labels(request).await).await?;
             confirm(format, reply, format!("Removed the label {label}"))
         }
-        Command::Audit => audit(client, format).await,
+        Live::Audit => audit(client, format).await,
     }
 }
 

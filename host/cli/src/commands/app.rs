@@ -32,7 +32,12 @@ pub enum Command {
         /// Only the newest so many
         #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
         limit: Option<u32>,
+        /// Also those that have left the manager's memory
+        #[arg(long)]
+        history: bool,
     },
+    /// List the events that an application has published
+    Events { app: AppId },
     /// Show an application, its attempts and why it waits
     Status { app: AppId },
     /// Run a command as an application master (AM), and print the application's id
@@ -80,13 +85,21 @@ pub async fn execute(command: Command, client: &Client, format: Format) -> anyho
     let confirm =
         |app: &Application, news: String| format.confirm(json::application(app), format!("{} {news}", app.id));
     match command {
-        Command::List { states, user, queue, tags, limit } => {
-            let mut filter = states.into_iter().fold(Filter::default(), Filter::state);
+        Command::List { states, user, queue, tags, limit, history } => {
+            let mut filter = states.into_iter().fold(Filter::default().history(history), Filter::state);
             filter = user.into_iter().fold(filter, Filter::user);
             filter = queue.into_iter().fold(filter, Filter::queue);
             filter = tags.into_iter().fold(filter, Filter::tag);
             let apps = client.applications(&limit.into_iter().fold(filter, Filter::limit)).await?;
             format.show(json::list(&apps, json::listed_application), table(&apps))
+        }
+        Command::Events { app } => {
+            let events = client.events(&app.to_string()).await?;
+            let rows = events.iter().map(|event| {
+                let info: Vec<_> = event.info.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                [text::moment(event.time), event.kind.clone(), event.subject.clone(), info.join(" ")]
+            });
+            format.show(json::list(&events, json::event), Table::new(["TIME", "KIND", "SUBJECT", "INFO"], rows))
         }
         Command::Status { app } => {
             let app = client.application(&app.to_string()).await?;

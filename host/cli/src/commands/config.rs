@@ -57,6 +57,11 @@ fn judge(dir: &Path) -> anyhow::Result<Verdict> {
     let mut verdict =
         Verdict { queues: checked.queues, errors: checked.errors, warnings: checked.warnings, ..Verdict::default() };
 
+    match crate::adapters::check(config.clone()) {
+        Ok(warning) => verdict.warnings.extend(warning.map(|warning| warning.to_string())),
+        Err(error) => verdict.errors.extend(Some(error.to_string()).filter(|error| !verdict.errors.contains(error))),
+    }
+
     let settings = heddle_agent::Settings::read(&config).err().map(|error| error.to_string());
     let plugins = AgentPlugins::load(&runtime, &config, Vec::new).err().map(|error| format!("{error:#}"));
     verdict.agent_errors.extend(settings.into_iter().chain(plugins).filter(|error| !verdict.errors.contains(error)));

@@ -18,8 +18,11 @@ pub enum Command {
         /// Only those on this node
         #[arg(long)]
         node: Option<NodeId>,
+        /// Also the application's completed ones
+        #[arg(long, requires = "app", conflicts_with = "node")]
+        history: bool,
     },
-    /// Show a live container
+    /// Show a container
     Status { container: ContainerId },
     /// Send a container a signal
     Signal {
@@ -45,9 +48,12 @@ pub enum Signal {
 
 pub async fn execute(command: Command, client: &Client, format: Format) -> anyhow::Result<()> {
     match command {
-        Command::List { app, node } => {
+        Command::List { app, node, history } => {
             let (app, node) = (app.map(|id| id.to_string()), node.map(|id| id.to_string()));
-            let containers = client.containers(app.as_deref(), node.as_deref()).await?;
+            let containers = match &app {
+                Some(app) if history => client.container_history(app).await?,
+                _ => client.containers(app.as_deref(), node.as_deref()).await?,
+            };
             format.show(json::list(&containers, json::container), table(&containers))
         }
         Command::Status { container } => {
@@ -66,6 +72,11 @@ pub async fn execute(command: Command, client: &Client, format: Format) -> anyho
     }
 }
 
+fn state(container: &Container) -> String {
+    let status = container.exit.as_ref().map(|exit| format!(" ({})", exit.status));
+    format!("{}{}", container.state().word(), status.unwrap_or_default())
+}
+
 fn role(container: &Container) -> &'static str {
     if container.master { "AM" } else { "task" }
 }
@@ -75,7 +86,7 @@ fn table(containers: &[Container]) -> Table<6> {
         [
             container.id.clone(),
             container.node_id.clone(),
-            container.state().word().into(),
+            state(container),
             role(container).into(),
             text::age(container.allocated),
             text::resources(&container.size),
@@ -89,9 +100,11 @@ fn status(container: &Container) -> Fields {
         .with("Container", &container.id)
         .with("Application", &container.application_id)
         .with("Node", &container.node_id)
-        .with("State", container.state().word())
+        .with("State", state(container))
         .with("Role", role(container))
         .with("Size", text::resources(&container.size))
         .with("Priority", container.priority)
         .with("Allocated", text::moment(container.allocated))
+        .with("Finished", text::moment(container.finished))
+        .with("Diagnostics", container.exit.as_ref().map_or("", |exit| &exit.diagnostics))
 }

@@ -8,12 +8,14 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Args, value_parser};
 use heddle_agent::Agent;
-use heddle_client::Client;
+use heddle_client::v1::cluster_server::Cluster as _;
 use heddle_client::v1::{Node, NodeState};
+use heddle_config::Config;
 use heddle_manager::Manager;
 use heddle_runtime::Runtime;
 use tracing::level_filters::LevelFilter;
 
+use crate::adapters::Adapters;
 use crate::in_process::{Cluster, temporary_folder};
 use crate::output::terminal::{self, Stream};
 use crate::output::text::counted;
@@ -55,11 +57,16 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     terminal::start_log(LevelFilter::INFO);
     let config = args.conf.load()?;
     let runtime = Runtime::new(&config)?;
-    let manager = Manager::start(config, &data_folder(args.data, "manager")?, runtime).await?;
-    announce(format_args!("The manager listens on {}", manager.address()));
-    signals.next().await;
+    let manager = Manager::start(config.clone(), &data_folder(args.data, "manager")?, runtime).await?;
+    let adapters = Adapters::for_manager(config, &manager);
+    if let Ok(adapters) = &adapters {
+        announce(format_args!("The manager listens on {}", manager.address()));
+        announce_web(adapters);
+        signals.next().await;
+    }
+    let outcome = adapters.map(drop);
     manager.stop().await;
-    Ok(())
+    outcome
 }
 
 pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
@@ -67,8 +74,6 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     terminal::start_log(LevelFilter::INFO);
     let config = args.target.conf.load()?;
     let address = args.target.address()?;
-    // The agent would keep trying an address that can never work.
-    address.client()?;
     let runtime = Runtime::new(&config)?;
     let agent = Agent::start(config, &data_folder(args.data, "agent")?, address.text, runtime).await?;
     announce(format_args!("The agent listens on {}", agent.id()));
@@ -87,9 +92,9 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
             temporary.path()
         }
     };
-    let mut cluster = Cluster::start(config, data, args.nodes).await?;
+    let mut cluster = Cluster::start(config.clone(), data, args.nodes).await?;
     let result = tokio::select! {
-        result = serve(&mut cluster, args.nodes) => result,
+        result = serve(&mut cluster, config, args.nodes) => result,
         _ = signals.next() => Ok(()),
     };
     cluster.stop().await;
@@ -97,26 +102,32 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
 }
 
 /// Returns only if the cluster fails to form.
-async fn serve(cluster: &mut Cluster, count: u16) -> anyhow::Result<()> {
-    let address = cluster.address();
+async fn serve(cluster: &mut Cluster, config: Config, count: u16) -> anyhow::Result<()> {
+    let (address, adapters) = (cluster.address(), Adapters::for_manager(config, cluster.manager())?);
+    let manager = cluster.manager().handle().clone();
     tokio::select! {
-        registered = await_nodes(&address, count.into()) => registered?,
+        registered = await_nodes(manager, count.into()) => registered?,
         error = cluster.agent_failure() => return Err(error),
     }
     announce(format_args!("A cluster of {} listens on {address}", counted(count, "node")));
     announce(format_args!("To run jobs on it: export HEDDLE_ADDRESS={address}"));
+    announce_web(&adapters);
     loop {
         terminal::say(format_args!("an agent has stopped: {:#}", cluster.agent_failure().await));
     }
 }
 
-async fn await_nodes(address: &str, count: usize) -> anyhow::Result<()> {
-    let client = Client::new(address)?;
+async fn await_nodes(manager: heddle_manager::Handle, count: usize) -> anyhow::Result<()> {
+    let nodes = async || manager.list_nodes(tonic::Request::new(Default::default())).await.map(|it| it.into_inner().nodes);
     let has_joined = |node: &&Node| matches!(node.state(), NodeState::Running | NodeState::Unhealthy);
-    while client.nodes(None).await?.iter().filter(has_joined).count() < count {
+    while nodes().await.unwrap_or_default().iter().filter(has_joined).count() < count {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     Ok(())
+}
+
+fn announce_web(adapters: &Adapters) {
+    adapters.url().into_iter().for_each(|url| announce(format_args!("Its pages and REST routes are at {url}")));
 }
 
 /// A daemon runs on even if no one reads its stdout.
@@ -124,7 +135,7 @@ fn announce(line: impl Display) {
     let _ = terminal::write(Stream::Stdout, format!("{line}\n").as_bytes());
 }
 
-fn data_folder(given: Option<PathBuf>, daemon: &str) -> anyhow::Result<PathBuf> {
+pub fn data_folder(given: Option<PathBuf>, daemon: &str) -> anyhow::Result<PathBuf> {
     let default = || {
         let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
         Some(state.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("heddle").join(daemon))

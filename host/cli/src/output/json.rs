@@ -42,6 +42,7 @@ pub fn listed_application(app: &v1::Application) -> Value {
         "finished": time(app.finished),
         "deadline": time(app.deadline),
         "unmanaged": app.unmanaged,
+        "hidden": app.hidden,
         "used": resources(&app.used),
         "pending": resources(&app.pending),
         "containers": app.containers,
@@ -82,6 +83,18 @@ pub fn container(container: &v1::Container) -> Value {
         "priority": container.priority,
         "allocated": time(container.allocated),
         "master": container.master,
+        "finished": time(container.finished),
+        "exit_status": container.exit.as_ref().map(|exit| exit.status),
+        "diagnostics": container.exit.as_ref().map(|exit| &exit.diagnostics),
+    })
+}
+
+pub fn event(event: &v1::Event) -> Value {
+    json!({
+        "time": time(event.time),
+        "kind": event.kind,
+        "subject": event.subject,
+        "info": event.info,
     })
 }
 

@@ -54,7 +54,7 @@ pub async fn execute(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.target.conf.load()?;
     let folder = temporary_folder()?;
     let mut cluster = Cluster::start_embedded(config, folder.path()).await?;
-    let address = Address::new(&cluster.address(), "that of the embedded cluster");
+    let address = Address::embedded(&cluster.address());
     let result = tokio::select! {
         result = supervise(&args, &address, " on an embedded cluster", &mut signals) => result,
         error = cluster.agent_failure() => Err(error),

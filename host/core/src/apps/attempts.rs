@@ -86,7 +86,7 @@ impl Cluster {
             master: true,
             node: None,
         };
-        self.set_ask(ask, 1, Locality::default());
+        self.set_ask(ask, 1, Locality::default(), None);
     }
 
     /// Follows a change in the nodes, so that an AM never waits while it avoids all that are left.
@@ -212,6 +212,7 @@ impl Cluster {
 
     fn end_app(&mut self, key: AppKey, verdict: AppEvent) {
         self.deadlines.cancel(Timer::LifetimeOver(key));
+        self.bill(key);
         let app = self.apps.remove(key);
         let (id, why, failures) = (app.record.id, app.attempt().diagnostics.clone(), app.max_attempts);
         let window = match app.failures_validity_ms {

@@ -71,6 +71,9 @@ impl Cluster {
             return;
         }
         self.deadlines.cancel(Timer::NeverStarted(key));
+        if let Some((report, past)) = self.past.is_some().then(|| self.container_report(key)).zip(self.past.as_mut()) {
+            past.containers.extend(was_handed_out.then(|| (report, self.now, exit.clone())));
+        }
         let container = self.remove_container(key);
         let Container { id, facts, .. } = container;
         self.container_keys.remove(&id);
@@ -80,6 +83,7 @@ impl Cluster {
         if !was_handed_out {
             // Its AM never heard of it, and so need not hear of its end: the ask is simply open again.
             let ask_key = self.ask_of(&container);
+            self.leave_gang(ask_key, id);
             let ask = &mut self.asks[ask_key];
             ask.on_the_way -= 1;
             if ask.count_places(&node.host, &self.nodes[facts.node].rack, 1) && ask.listed.is_some() {

@@ -51,6 +51,7 @@ impl Cluster {
         }
         self.add_queues(admission.new_queues);
         self.note_queue_left(&source);
+        self.bill(key);
         tracing::info!("{id} moves from {source} to {}", admission.queue);
         self.update_app(key, |facts| (facts.queue, facts.active) = (admission.queue, false));
         Ok(())

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::exit::Exit;
 use crate::machine::{AppEvent, AttemptEvent, AttemptState, ContainerEvent, ContainerState};
 use crate::{
-    AppAcls, AppKey, AttemptId, Cluster, ContainerId, Endpoint, Error, FinalStatus, NodeId, NodeReport, Policy, Resize,
+    AppAcls, AppKey, AttemptId, Cluster, ContainerId, Endpoint, Error, FinalStatus, NodeId, NodeReport, Policy, Rejection, Resize,
     Resources, Time, Wish, next_response_id, text,
 };
 
@@ -38,6 +38,8 @@ pub struct Registered {
     pub max_allocation: Resources,
     /// The running containers that earlier attempts left.
     pub kept: Vec<Grant>,
+    /// A managed AM's own container, unless its node has yet to return after a restart.
+    pub own: Option<Grant>,
     pub acls: AppAcls,
 }
 
@@ -64,6 +66,7 @@ pub struct Answer {
     pub completed: Vec<(ContainerId, Exit)>,
     pub resized: Vec<Grant>,
     pub resize_errors: Vec<ResizeError>,
+    pub rejected: Vec<Rejection>,
     pub headroom: Resources,
     pub updated_nodes: Vec<NodeReport>,
     pub node_count: u32,
@@ -92,8 +95,9 @@ impl Cluster {
         text::bounded("the host", &endpoint.host, MAX_URL_BYTES)?;
         text::bounded("the tracking URL", &endpoint.tracking_url, MAX_URL_BYTES)?;
         let again = self.apps[key].absent.as_mut().is_some_and(|absent| std::mem::take(&mut absent.must_register));
+        let is_repeat = endpoint.nonce != 0 && endpoint.nonce == self.apps[key].attempt().endpoint.nonce;
         match self.apps[key].attempt().state {
-            _ if again => self.note_app(key),
+            _ if again || is_repeat => self.note_app(key),
             AttemptState::Allocated | AttemptState::Launched => {
                 self.attempt_event(key, AttemptEvent::Register);
                 self.app_event(key, AppEvent::AttemptRegistered);
@@ -110,12 +114,13 @@ impl Cluster {
 
         let app = &self.apps[key];
         let mut kept: Vec<_> = app.containers.iter().map(|&key| self.grant(key)).collect();
+        let own = kept.iter().find(|grant| grant.master).cloned();
         kept.retain(|grant| grant.id.attempt != id);
         kept.sort_by_key(|grant| grant.id);
         let facts = &app.record.facts;
         let max_allocation = self.max_allocation(self.queues.get(&facts.queue));
         let acls = app.record.acls.clone();
-        Ok(Registered { user: facts.user.clone(), queue: facts.queue.clone(), max_allocation, kept, acls })
+        Ok(Registered { user: facts.user.clone(), queue: facts.queue.clone(), max_allocation, kept, own, acls })
     }
 
     /// Takes an allocate call whole, or refuses it whole. If it repeats the last one, this gives the last answer, and
@@ -137,6 +142,8 @@ impl Cluster {
         text::bounded("the tracking URL", &call.tracking_url, MAX_URL_BYTES)?;
         self.complete_amendments(key, &mut call.wishes)?;
         let asks = self.check_wishes(key, &call.wishes)?;
+        let terms = call.wishes.iter().map(|wish| self.check_terms(wish)).collect::<Result<Vec<_>, _>>()?;
+        self.check_ask_tags(key, &call.wishes)?;
         let avoids = self.check_avoids(key, &call.avoid, &call.stop_avoiding)?;
         call.release.iter().try_for_each(|&container| self.check_release(key, container))?;
 
@@ -156,8 +163,8 @@ impl Cluster {
             if let Some(places) = avoids {
                 self.set_avoids(key, places);
             }
-            for (facts, wish) in asks.into_iter().zip(call.wishes) {
-                self.set_ask(facts, wish.count, wish.locality);
+            for ((facts, terms), wish) in asks.into_iter().zip(terms).zip(call.wishes) {
+                self.set_ask(facts, wish.count, wish.locality, terms);
             }
             self.take_resizes(key, &call.resizes);
         }
@@ -177,7 +184,7 @@ impl Cluster {
         self.current(id).map_or(true, |key| {
             let news = &self.apps[key].news;
             let lengths = [news.granted.len(), news.completed.len(), news.resized.len(), news.resize_errors.len()];
-            news.more_doomed || lengths != [0; 4]
+            news.more_doomed || lengths != [0; 4] || !news.gangs.is_empty() || !news.rejected.is_empty()
         })
     }
 
@@ -188,7 +195,9 @@ impl Cluster {
             return Ok(self.apps[key].news.last_answer.clone());
         }
         let headroom = policy.headroom(self, key).min(self.free()).at_least_zero();
+        let gangs = self.take_complete_gangs(key);
         let news = &mut self.apps[key].news;
+        news.granted.extend(gangs);
         let (granted, resized) = (std::mem::take(&mut news.granted), std::mem::take(&mut news.resized));
         let live = |cluster: &Cluster, id: &ContainerId| cluster.container_keys.get(id).copied();
         let granted: Vec<_> = granted.iter().filter_map(|id| live(self, id).map(|key| self.acquire(key))).collect();
@@ -202,6 +211,7 @@ impl Cluster {
             completed: app.news.completed.iter().map(|done| (done.id, done.exit.clone())).collect(),
             resized: resized.iter().filter_map(|id| live(self, id)).map(|key| self.grant(key)).collect(),
             resize_errors: Vec::new(),
+            rejected: Vec::new(),
             headroom,
             updated_nodes: unseen.map(|(_, &node)| self.node_report(node)).collect(),
             node_count: self.totals().nodes as u32 + self.away.len() as u32,
@@ -212,6 +222,7 @@ impl Cluster {
         app.untold = app.untold + answer.granted.len() as u64 - answer.completed.len() as u64;
         let news = &mut app.news;
         answer.resize_errors = std::mem::take(&mut news.resize_errors);
+        answer.rejected = std::mem::take(&mut news.rejected);
         news.unacknowledged.append(&mut news.completed);
         (news.more_doomed, news.last_node_news) = (false, self.last_node_news);
         news.last_answer = Arc::new(answer);

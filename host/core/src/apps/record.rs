@@ -83,6 +83,9 @@ pub struct Endpoint {
     pub host: String,
     pub port: u16,
     pub tracking_url: String,
+    /// Tells the AM that repeats its registration from a second AM. 0 for none.
+    #[serde(skip)]
+    pub nonce: u64,
 }
 
 /// The applications that ended last.
@@ -106,6 +109,7 @@ impl Finished {
 impl Cluster {
     /// Keeps the record of an application that has ended, and forgets the oldest ones.
     pub(crate) fn remember_ended(&mut self, record: AppRecord) {
+        self.past.iter_mut().for_each(|past| past.apps.push(record.clone()));
         let Finished { records, order, counts } = &mut self.finished;
         *counts.entry(record.state).or_default() += 1;
         order.push_back(record.id);

@@ -7,7 +7,7 @@ use crate::ledger::App;
 use crate::machine::{AppEvent, AppState};
 use crate::{
     Admission, Amounts, AppAcls, AppFacts, AppId, AppRecord, Caller, Candidate, Change, Cluster, Error, FinalStatus,
-    PartitionKey, Policy, Queue, Resources, text,
+    PartitionKey, Policy, Queue, ReservationId, Resources, text,
 };
 
 pub(super) const MAX_NAME_BYTES: usize = 1024;
@@ -59,6 +59,8 @@ pub struct Submission {
     pub failures_validity_ms: u64,
     pub keep_containers: bool,
     pub acls: AppAcls,
+    /// It runs in that reservation's leaf, whatever queue the placement rules choose.
+    pub reservation: Option<ReservationId>,
 }
 
 impl Cluster {
@@ -89,6 +91,9 @@ impl Cluster {
         }
         if let Some(queue) = policy.place(&candidate, &self.queues)? {
             candidate.queue = queue;
+        }
+        if let Some(id) = submission.reservation {
+            candidate.queue = self.reserved_leaf(id, &submission.queue)?;
         }
         if candidate.queue.is_empty() {
             candidate.queue = "default".into();

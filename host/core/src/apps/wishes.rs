@@ -1,9 +1,10 @@
 //! Turns what an AM wishes for into asks and a blacklist.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::ledger::Ask;
-use crate::{Amounts, AppKey, AskFacts, Cluster, Error, Locality, PartitionKey, Resources, text};
+use crate::{Amounts, AppKey, AskFacts, Cluster, Constraint, Error, Locality, PartitionKey, Resources, Terms, text};
 
 const MAX_ASKS_PER_APP: usize = 100_000;
 /// In one ask, and on one blacklist.
@@ -25,6 +26,11 @@ pub struct Wish {
     pub locality: Locality,
     pub expected_run_ms: u64,
     pub scope: Scope,
+    /// Allocation tags, which constraints count.
+    pub tags: Vec<String>,
+    pub constraint: Option<Constraint>,
+    /// Makes its containers a gang, which is granted whole or not at all. 0 lets it wait for as long as it takes.
+    pub gang_timeout_ms: Option<u64>,
 }
 
 /// How much of the earlier wish a wish replaces. YARN's AMs send only the hosts and racks that have changed.
@@ -113,28 +119,26 @@ impl Cluster {
         Ok(())
     }
 
-    pub(crate) fn set_ask(&mut self, facts: AskFacts, wanted: u32, locality: Locality) {
-        let asks = &mut self.apps[facts.app].asks;
+    pub(crate) fn set_ask(&mut self, facts: AskFacts, wanted: u32, locality: Locality, terms: Option<Arc<Terms>>) {
         let name = (facts.priority, facts.request_id);
+        let differs = |ask: &Ask| (&ask.facts, &ask.terms) != (&facts, &terms);
+        // To the scheduler, an ask of another shape is another ask.
+        if let Some(&key) = self.apps[facts.app].asks.get(&name).filter(|&&key| wanted == 0 || differs(&self.asks[key])) {
+            self.cancel_ask(key);
+        }
         if wanted == 0 {
-            if let Some(&key) = asks.get(&name) {
-                self.cancel_ask(key);
-            }
             return;
         }
-        let key = *asks.entry(name).or_insert_with(|| self.asks.insert(Ask::new(facts)));
-        if self.asks[key].facts != facts {
-            // To the scheduler, an ask of another shape is another ask.
-            self.asks[key].wanted = 0;
-            self.list_ask(key);
-        }
+        self.note_ask_tags(facts.app, name, terms.as_deref());
+        let key = *self.apps[facts.app].asks.entry(name).or_insert_with(|| self.asks.insert(Ask::new(facts)));
         let ask = &mut self.asks[key];
         let moved = ask.locality != locality;
-        (ask.facts, ask.wanted, ask.locality) = (facts, wanted, locality);
+        (ask.facts, ask.wanted, ask.locality, ask.terms) = (facts, wanted, locality, terms);
         if moved && ask.listed.is_some() {
             self.changes.push(ask.locality_change(key));
         }
         self.list_ask(key);
+        self.review_gang(key);
     }
 
     /// The application's blacklist after these additions and removals, if there are any.

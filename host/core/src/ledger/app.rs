@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::exit::Exit;
 use crate::recovery::Absent;
+use crate::scheduling::{AskTags, Rejection, Unbilled};
 use crate::{
     Answer, AppFacts, AppKey, AppRecord, AskKey, Attempt, Change, Cluster, ContainerId, ContainerKey, Launch, NodeId,
     ResizeError, Resources, Time,
@@ -41,6 +42,8 @@ pub(crate) struct App {
     /// By priority and request id. Asks that grow a container belong to that container.
     pub asks: BTreeMap<(i32, i64), AskKey>,
     pub avoids: BTreeSet<String>,
+    pub ask_tags: AskTags,
+    pub unbilled: Unbilled,
     /// The containers that its AM is told will be preempted.
     pub doomed: BTreeSet<ContainerKey>,
     /// How many containers an AM was granted and has not been told the end of.
@@ -55,6 +58,9 @@ pub(crate) struct App {
 pub(crate) struct News {
     /// Ids, not keys, since a container may end before the AM hears of it.
     pub granted: Vec<ContainerId>,
+    /// The asks of gangs that have come together.
+    pub gangs: BTreeSet<(i32, i64)>,
+    pub rejected: Vec<Rejection>,
     pub resized: Vec<ContainerId>,
     pub resize_errors: Vec<ResizeError>,
     pub completed: Vec<Completion>,
@@ -84,6 +90,8 @@ impl App {
             containers: FxHashSet::default(),
             asks: BTreeMap::new(),
             avoids: BTreeSet::new(),
+            ask_tags: AskTags::new(),
+            unbilled: Unbilled::default(),
             doomed: BTreeSet::new(),
             untold: 0,
             news: News::default(),

@@ -1,6 +1,9 @@
 //! An ask, from the AM's wish to the count that the scheduler sees.
 
-use crate::{AskFacts, AskKey, Change, Cluster, ContainerKey, Locality, NodeFacts, NodeKey, Place, Time};
+use std::sync::Arc;
+
+use crate::deadlines::Timer;
+use crate::{AskFacts, AskKey, Change, Cluster, ContainerId, ContainerKey, Locality, NodeFacts, NodeKey, Place, Terms, Time};
 
 pub(crate) struct Ask {
     pub facts: AskFacts,
@@ -17,19 +20,23 @@ pub(crate) struct Ask {
     pub holds: Vec<NodeKey>,
     /// The container that it grows.
     pub grows: Option<ContainerKey>,
+    pub terms: Option<Arc<Terms>>,
+    /// A gang's containers so far, with when each was allocated. They are among those on the way.
+    pub gathered: Vec<(ContainerId, Time)>,
 }
 
 impl Ask {
     pub fn new(facts: AskFacts) -> Self {
-        let (locality, holds) = (Locality::default(), Vec::new());
-        Ask { facts, locality, wanted: 0, on_the_way: 0, count: 0, listed: None, holds, grows: None }
+        let (locality, holds, terms, gathered) = Default::default();
+        Ask { facts, locality, wanted: 0, on_the_way: 0, count: 0, listed: None, holds, grows: None, terms, gathered }
     }
 
     /// The changes that add it to a scheduler's view.
     pub fn as_changes(&self, key: AskKey) -> impl Iterator<Item = Change> {
         let added = self.listed.map(|since| Change::AskAdded { ask: key, facts: self.facts, count: self.count, since });
         let locality = (added.is_some() && self.locality != Locality::default()).then(|| self.locality_change(key));
-        added.into_iter().chain(locality)
+        let terms = self.terms.clone().filter(|_| added.is_some()).map(|terms| Change::AskTerms(key, terms));
+        added.into_iter().chain(locality).chain(terms).chain(self.gang_change(key))
     }
 
     pub fn locality_change(&self, key: AskKey) -> Change {
@@ -89,6 +96,7 @@ impl Cluster {
         self.list_ask(key);
         if self.asks[key].wanted == 0 && self.asks[key].on_the_way == 0 {
             let Ask { facts, grows, .. } = self.asks.remove(key);
+            self.deadlines.cancel(Timer::GangOverdue(key));
             match grows {
                 Some(container) => self.containers[container].growth = None,
                 None => drop(self.apps[facts.app].asks.remove(&(facts.priority, facts.request_id))),
@@ -98,7 +106,10 @@ impl Cluster {
 
     /// Wants no more of an ask. It stays until the grants that are on their way have arrived or ended.
     pub(crate) fn cancel_ask(&mut self, key: AskKey) {
+        let gathered = std::mem::take(&mut self.asks[key].gathered);
         self.asks[key].wanted = 0;
+        self.deadlines.cancel(Timer::GangOverdue(key));
         self.settle_ask(key);
+        self.scatter(gathered);
     }
 }

@@ -40,6 +40,7 @@ impl Cluster {
         self.nodes[facts.node].containers.retain(|&other| other != key);
         self.apps[facts.app].containers.remove(&key);
         self.apps[facts.app].doomed.remove(&key);
+        self.untag_container(key, facts.node);
         self.charge(facts, facts.size * -1, -1);
         self.changes.push(Change::ContainerRemoved(key));
         container
@@ -65,6 +66,7 @@ impl Cluster {
     }
 
     fn charge(&mut self, facts: &ContainerFacts, amount: Resources, containers: i64) {
+        self.accrue_usage(facts.app);
         let node = &mut self.nodes[facts.node];
         node.used += amount;
         let app = &mut self.apps[facts.app];

@@ -14,6 +14,10 @@ pub enum Target {
 }
 
 impl Target {
+    pub fn matches(&self, id: &NodeId) -> bool {
+        Target::both(id).contains(self)
+    }
+
     /// The two that name a node, the more exact first.
     pub(crate) fn both(id: &NodeId) -> [Target; 2] {
         [Target::Node(id.clone()), Target::Host(id.host.clone())]

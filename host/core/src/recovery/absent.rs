@@ -64,10 +64,12 @@ impl Cluster {
 
     /// Takes the containers that an AM believes it has, as it registers again. It then hears the end of each of those
     /// exactly once, and of no other from an earlier run; those are killed.
-    pub fn list_held(&mut self, id: AttemptId, held: Vec<(ContainerId, NodeId)>) -> Result<(), Error> {
+    /// Its next call has `response_id`.
+    pub fn list_held(&mut self, id: AttemptId, held: Vec<(ContainerId, NodeId)>, response_id: u32) -> Result<(), Error> {
         let key = self.current(id)?;
         let Some(absent) = self.apps[key].absent.as_mut().filter(|absent| !absent.is_listed) else { return Ok(()) };
         absent.is_listed = true;
+        self.apps[key].news.last_answer = crate::Answer { response_id, ..Default::default() }.into();
         let is_old = |container: &ContainerId| container.attempt.app == id.app && container.epoch() < self.epoch;
         let held: BTreeMap<_, _> = held.into_iter().filter(|(container, _)| is_old(container)).collect();
 
@@ -229,6 +231,7 @@ impl Cluster {
         };
         let key = self.add_container(container);
         self.container_keys.insert(id, key);
+        self.tag_container(key);
         self.note_app_on_node(app, node, true);
         if !facts.master {
             self.apps[app].untold += 1;

@@ -92,6 +92,7 @@ impl Cluster {
                 self.end_attempt(key, AttemptEvent::Kill, String::new());
             }
             self.finished.remove(id);
+            self.past.iter_mut().for_each(|past| past.apps.retain(|record| record.id != id));
             self.journal.note(|| Item::App(id));
         }
     }
@@ -122,7 +123,11 @@ impl Cluster {
             Item::Label(_) if self.settings.label_source != LabelSource::Admins => return None,
             Item::Label(target) => Saved::Label(self.labels.get(target)?.clone()),
             Item::Attributes(host) => Saved::Attributes(self.attributes.get(host)?.clone()),
+            Item::Note(name) => Saved::Note(self.notes.get(name)?.clone()),
             Item::TakenOut(target) => self.taken_out.get(target).map(|_| Saved::TakenOut)?,
+            Item::Reservation(id) => Saved::Reservation(self.reservations.all.get(id)?.clone()),
+            Item::PastUsage => Saved::PastUsage((*self.past_usage).clone()),
+            Item::Amendments => Saved::Amendments(self.amendments.clone()),
         })
     }
 }

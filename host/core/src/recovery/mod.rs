@@ -4,6 +4,7 @@
 
 mod absent;
 mod journal;
+mod notes;
 mod restore;
 mod saved;
 

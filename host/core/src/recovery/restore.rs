@@ -47,7 +47,11 @@ impl Cluster {
                     self.labels.insert(target, label);
                 }
                 (Item::Attributes(host), Saved::Attributes(values)) => drop(self.attributes.insert(host, values)),
+                (Item::Note(name), Saved::Note(bytes)) => drop(self.notes.insert(name, bytes)),
                 (Item::TakenOut(target), _) => drop(self.taken_out.insert(target)),
+                (_, Saved::Reservation(reservation)) => self.keep_reservation(reservation),
+                (_, Saved::PastUsage(usage)) => self.past_usage = Arc::new(usage),
+                (_, Saved::Amendments(amendments)) => self.amendments = amendments,
                 _ => {}
             }
         }
@@ -124,6 +128,7 @@ impl Cluster {
             // The clock of the manager that stored them may have been ahead.
             failures: live.failures.into_iter().map(|failed| failed.min(self.now)).collect(),
             bad_hosts: live.bad_hosts.into_iter().map(Into::into).collect(),
+            ask_tags: live.ask_tags.into_iter().map(|(name, tags)| (name, tags.into())).collect(),
             ..App::new(record)
         });
         self.app_keys.insert(id, key);

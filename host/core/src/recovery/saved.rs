@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::ledger::App;
+use crate::scheduling::{Amendments, PastUsage, Reservation, ReservationId};
 use crate::machine::{AppState, AttemptState, Named, NodeState};
 use crate::{
     Amounts, AppId, AppRecord, Attempt, AttemptId, Cluster, ContainerId, Launch, NodeId, QueueTree, Target, Time, text,
@@ -28,6 +29,10 @@ pub enum Item {
     Label(Target),
     Attributes(Arc<str>),
     TakenOut(Target),
+    Reservation(ReservationId),
+    PastUsage,
+    Amendments,
+    Note(String),
 }
 
 /// The record of the [`Item`] of the same name.
@@ -41,6 +46,10 @@ pub enum Saved {
     Label(String),
     Attributes(BTreeMap<String, String>),
     TakenOut,
+    Reservation(Reservation),
+    PastUsage(PastUsage),
+    Amendments(Amendments),
+    Note(Arc<[u8]>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +73,9 @@ pub(crate) struct Live {
     pub latest_deadline: Option<Time>,
     pub failures: Vec<Time>,
     pub bad_hosts: BTreeSet<String>,
+    /// Allocation tags, by the priority and request id of their ask.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ask_tags: Vec<((i32, i64), Vec<String>)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -144,6 +156,7 @@ impl Cluster {
             latest_deadline: app.latest_deadline,
             failures: app.failures.clone(),
             bad_hosts: app.bad_hosts.iter().take(MAX_NODES).map(ToString::to_string).collect(),
+            ask_tags: app.ask_tags.iter().map(|(&name, tags)| (name, tags.to_vec())).collect(),
         };
         SavedApp { live: Some(live), ..SavedApp::ended(&app.record) }
     }

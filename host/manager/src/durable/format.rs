@@ -1,5 +1,6 @@
 //! The stored format. A record's name is its kind, a colon and its subject. An AM's launch is a `heddle.v1.Launch`, and
-//! every other record is JSON.
+//! every other record is JSON, but for the pieces of installed plugins (see [`plugins::Catalog`]) and for notes, which
+//! are as `delegation` and `renewal` say.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{Intervals, Secrets};
-use crate::wire;
+use crate::{plugins, wire};
 
 /// Rises when an earlier release could no longer read the records right.
 const FORMAT: u32 = 1;
@@ -76,7 +77,11 @@ pub fn name(item: &Item) -> String {
         Item::Partitions => "partitions:".into(),
         Item::Label(target) => format!("label:{target}"),
         Item::Attributes(host) => format!("attributes:{host}"),
+        Item::Note(name) => format!("note:{name}"),
         Item::TakenOut(target) => format!("decommissioned:{target}"),
+        Item::Reservation(id) => format!("reservation:{id}"),
+        Item::PastUsage => "past-usage:".into(),
+        Item::Amendments => "scheduler-settings:".into(),
     }
 }
 
@@ -89,6 +94,10 @@ pub fn encode(saved: &Saved) -> Vec<u8> {
         Saved::Label(label) => json(label),
         Saved::Attributes(values) => json(values),
         Saved::TakenOut => json(&true),
+        Saved::Reservation(reservation) => json(reservation),
+        Saved::PastUsage(usage) => json(usage),
+        Saved::Amendments(amendments) => json(amendments),
+        Saved::Note(bytes) => bytes.to_vec(),
     }
 }
 
@@ -103,12 +112,16 @@ fn decode(name: &str, bytes: &[u8]) -> anyhow::Result<(Item, Saved)> {
         ("partitions", "") => (Item::Partitions, Saved::Partitions(from_slice(bytes)?)),
         ("label", target) => (Item::Label(target.parse()?), Saved::Label(from_slice(bytes)?)),
         ("attributes", host) => (Item::Attributes(host.into()), Saved::Attributes(from_slice(bytes)?)),
+        ("note", name) => (Item::Note(name.into()), Saved::Note(bytes.into())),
         ("decommissioned", target) => (Item::TakenOut(target.parse()?), Saved::TakenOut),
+        ("reservation", id) => (Item::Reservation(id.parse()?), Saved::Reservation(from_slice(bytes)?)),
+        ("past-usage", "") => (Item::PastUsage, Saved::PastUsage(from_slice(bytes)?)),
+        ("scheduler-settings", "") => (Item::Amendments, Saved::Amendments(from_slice(bytes)?)),
         _ => bail!("it is of no known kind"),
     })
 }
 
-/// Every record but [`META`], for the run that `meta` describes.
+/// Every record but [`META`] and those of installed plugins, for the run that `meta` describes.
 pub fn decode_all(records: &Records, meta: &Meta) -> anyhow::Result<Stored> {
     let read = |(name, bytes): (&String, &Vec<u8>)| {
         let record = decode(name, bytes).and_then(|(item, saved)| {
@@ -117,6 +130,6 @@ pub fn decode_all(records: &Records, meta: &Meta) -> anyhow::Result<Stored> {
         });
         record.with_context(|| format!("its record {name} is damaged, and `heddle admin drop-record` would remove it"))
     };
-    let items = records.iter().filter(|(name, _)| *name != META).map(read).collect::<anyhow::Result<_>>()?;
+    let items = records.iter().filter(|(name, _)| *name != META && !plugins::is_record(name)).map(read).collect::<anyhow::Result<_>>()?;
     Ok(Stored { epoch: meta.epoch, started: meta.started, items })
 }

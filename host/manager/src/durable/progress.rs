@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
-use heddle_core::{Cluster, Mark, Writes};
+use heddle_core::{Cluster, Mark};
+use heddle_store::Batch;
 use tokio::sync::{mpsc, oneshot};
+
+use super::writer::Work;
 
 /// Gives the cause if the store has failed.
 pub type Barrier = oneshot::Receiver<Result<(), String>>;
@@ -11,21 +14,31 @@ pub type Barrier = oneshot::Receiver<Result<(), String>>;
 #[derive(Default)]
 pub struct Progress {
     /// Unbounded, since the loop never waits. The writer merges what it has not stored yet, record by record.
-    writer: Option<mpsc::UnboundedSender<Writes>>,
+    writer: Option<mpsc::UnboundedSender<Work>>,
     stored: Mark,
     pub failure: Option<String>,
     waiting: VecDeque<(Mark, oneshot::Sender<Result<(), String>>)>,
 }
 
 impl Progress {
-    pub fn new(writer: mpsc::UnboundedSender<Writes>) -> Progress {
+    pub fn new(writer: mpsc::UnboundedSender<Work>) -> Progress {
         Progress { writer: Some(writer), ..Progress::default() }
     }
 
     pub fn hand_over(&self, cluster: &mut Cluster) {
         if let Some((writes, writer)) = cluster.take_writes().zip(self.writer.as_ref()) {
-            let _ = writer.send(writes);
+            let _ = writer.send(Work::Ledger(writes));
         }
+    }
+
+    /// Stores records that are not the ledger's, with one try.
+    pub fn store(&self, batch: Batch) -> Barrier {
+        let (sender, barrier) = oneshot::channel();
+        match &self.writer {
+            Some(writer) => drop(writer.send(Work::Other(batch, sender))),
+            None => drop(sender.send(Ok(()))),
+        }
+        barrier
     }
 
     /// Opens when all that has happened so far is durable.

@@ -3,17 +3,19 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use heddle_core::{Stored, Writes};
+use heddle_core::Stored;
 use heddle_proto::v1::Reason;
 use heddle_runtime::Runtime;
-use heddle_store::{Ensemble, Leadership, Store, WriteError};
+use heddle_store::{Ensemble, Leadership, Records, Store, WriteError};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tonic::Status;
 
+use super::writer::Work;
 use super::{Meta, Progress, format, writer};
 use crate::Handle;
 use crate::event_loop::{Lane, State};
 use crate::keys::Intervals;
+use crate::plugins::{self, Catalog};
 use crate::setup::Setup;
 
 const ELECTION_RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -45,28 +47,37 @@ pub struct Opened {
     store: Store,
     /// For the run that is about to begin.
     pub meta: Meta,
+    plugin_records: Records,
 }
 
 impl Opened {
     pub async fn read(mut store: Store, intervals: Intervals) -> anyhow::Result<(Opened, Stored)> {
-        let (records, now) = (store.load().await?, heddle_transport::now_ms());
+        let (mut records, now) = (store.load().await?, heddle_transport::now_ms());
         let decode = || {
             let meta = Meta::read(&records)?.map_or_else(|| Meta::first(intervals, now), |m| m.next(intervals, now));
             anyhow::Ok((format::decode_all(&records, &meta)?, meta))
         };
         let (stored, meta) = decode().with_context(|| format!("the store {store} is refused, and left as it is"))?;
-        Ok((Opened { store, meta }, stored))
+        records.retain(|name, _| plugins::is_record(name));
+        Ok((Opened { store, meta, plugin_records: records }, stored))
+    }
+
+    /// The installed plugins, with their components in the folder of `earlier`.
+    pub async fn take_catalog(&mut self, earlier: Catalog) -> anyhow::Result<Catalog> {
+        let records = std::mem::take(&mut self.plugin_records);
+        let restored = tokio::task::spawn_blocking(move || earlier.restore(&records)).await?;
+        restored.with_context(|| format!("the store {} is refused, and left as it is", self.store))
     }
 
     /// Stores the new epoch, which must be durable before any id is made from it.
-    pub async fn begin(&mut self) -> anyhow::Result<(Progress, UnboundedReceiver<Writes>)> {
+    pub async fn begin(&mut self) -> anyhow::Result<(Progress, UnboundedReceiver<Work>)> {
         self.store.commit(vec![self.meta.record()]).await?;
         let (sender, batches) = mpsc::unbounded_channel();
         Ok((Progress::new(sender), batches))
     }
 
     /// Stores the run's changes until the loop stops.
-    pub async fn write(self, batches: UnboundedReceiver<Writes>, handle: Handle) -> Result<(), String> {
+    pub async fn write(self, batches: UnboundedReceiver<Work>, handle: Handle) -> Result<(), String> {
         writer::run(self.store, batches, &handle).await
     }
 }
@@ -95,6 +106,7 @@ impl Handle {
 
         // No rebuild from an earlier term may reach into this one.
         let alone = self.0.rebuilding.lock().await;
+        self.0.catalog.set(opened.take_catalog(Catalog::clone(&self.0.catalog.get())).await?);
         let Setup { cluster, policies, site, warnings } = self.set_up_again(runtime.clone(), stored).await?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (progress, batches) = opened.begin().await?;

@@ -14,6 +14,17 @@ use crate::handle::{blocking, stopping};
 use crate::{Handle, wire};
 use tokio::sync::oneshot;
 
+fn kinds(types: &heddle_core::ResourceTypes) -> Vec<v1::ResourceType> {
+    types.0.iter().map(|kind| v1::ResourceType { name: kind.name.clone(), unit: kind.unit.clone() }).collect()
+}
+
+impl Handle {
+    /// They never change, so a manager on standby knows them too.
+    pub fn resource_types(&self) -> Vec<v1::ResourceType> {
+        kinds(self.types())
+    }
+}
+
 fn describe(cluster: &heddle_core::Cluster) -> v1::ClusterInfo {
     let types = &cluster.settings().resources;
     let partitions = cluster.partitions().into_iter().map(|partition| v1::Partition {
@@ -29,7 +40,6 @@ fn describe(cluster: &heddle_core::Cluster) -> v1::ClusterInfo {
             *ended.entry(shown).or_default() += u64::from(count);
         }
     }
-    let kinds = types.0.iter().map(|kind| v1::ResourceType { name: kind.name.clone(), unit: kind.unit.clone() });
     v1::ClusterInfo {
         version: env!("CARGO_PKG_VERSION").into(),
         started: cluster.started(),
@@ -39,14 +49,15 @@ fn describe(cluster: &heddle_core::Cluster) -> v1::ClusterInfo {
         partitions: partitions.collect(),
         nodes: cluster.node_counts().into_iter().map(|(state, count)| (state.to_string(), count)).collect(),
         applications,
-        resource_types: kinds.collect(),
+        resource_types: kinds(types),
         ended_applications: ended.into_iter().map(|(state, count)| (state.to_string(), count)).collect(),
     }
 }
 
 #[tonic::async_trait]
 impl Cluster for Handle {
-    async fn get_cluster(&self, _: Request<v1::GetClusterRequest>) -> Reply<v1::ClusterInfo> {
+    async fn get_cluster(&self, request: Request<v1::GetClusterRequest>) -> Reply<v1::ClusterInfo> {
+        self.open_for_anyone(request).await?;
         self.run(Lane::Normal, |state| Ok(Response::new(describe(&state.cluster)))).await
     }
 
@@ -73,7 +84,7 @@ impl Cluster for Handle {
     }
 
     async fn list_nodes(&self, request: Request<v1::ListNodesRequest>) -> Reply<v1::ListNodesResponse> {
-        let v1::ListNodesRequest { states, node } = request.into_inner();
+        let v1::ListNodesRequest { states, node } = self.open_for_anyone(request).await?;
         wire::check_filter_length(states.len())?;
         let only = wire::parse_optional(&node)?;
         let mut reports = self.run(Lane::Normal, move |state| Ok(state.cluster.nodes(only.as_ref()))).await?;
@@ -82,7 +93,8 @@ impl Cluster for Handle {
         Ok(Response::new(v1::ListNodesResponse { nodes }))
     }
 
-    async fn list_queues(&self, _: Request<v1::ListQueuesRequest>) -> Reply<v1::ListQueuesResponse> {
+    async fn list_queues(&self, request: Request<v1::ListQueuesRequest>) -> Reply<v1::ListQueuesResponse> {
+        self.open_for_anyone(request).await?;
         self.run(Lane::Normal, |State { cluster, policies, refresh_error, .. }| {
             let queues = wire::queues(policies.shares(cluster), cluster);
             Ok(Response::new(v1::ListQueuesResponse { queues, refresh_error: refresh_error.clone() }))

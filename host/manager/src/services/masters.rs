@@ -81,11 +81,12 @@ impl Masters for Handle {
     async fn register(&self, request: Request<v1::RegisterMasterRequest>) -> Reply<v1::RegisterMasterResponse> {
         let ((attempt, _), request) = (self.authenticate(&request)?, request.into_inner());
         let port = wire::port(request.port)?;
-        let endpoint = Endpoint { host: request.host, port, tracking_url: request.tracking_url };
+        let endpoint = Endpoint { host: request.host, port, tracking_url: request.tracking_url, nonce: request.nonce };
+        let next_id = request.holdings.as_ref().map_or(0, |holdings| holdings.response_id);
         let held = request.holdings.map(wire::holdings).transpose()?;
         let register = move |state: &mut State| {
             let registered = state.cluster.register_master(attempt, endpoint)?;
-            held.map_or(Ok(()), |held| state.cluster.list_held(attempt, held)).map(|()| registered)
+            held.map_or(Ok(()), |held| state.cluster.list_held(attempt, held, next_id)).map(|()| registered)
         };
         let registered = self.run(Lane::Urgent, register).await?;
         let mint = self.0.keys.mint();
@@ -94,6 +95,7 @@ impl Masters for Handle {
             attempt_id: attempt.to_string(),
             max_allocation: Some(wire::resources(self.types(), &registered.max_allocation)),
             kept: registered.kept.iter().map(|grant| self.grant(&mint, attempt, &registered.user, grant)).collect(),
+            own: registered.own.map(|grant| self.grant(&mint, attempt, &registered.user, &grant)),
             queue: registered.queue,
             acls: Some(v1::Acls { view: registered.acls.view, modify: registered.acls.modify }),
         }))

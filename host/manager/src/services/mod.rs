@@ -4,12 +4,14 @@ mod admin;
 mod applications;
 mod cluster;
 mod masters;
+mod queries;
 mod tracker;
 
 use heddle_proto::v1::admin_server::AdminServer;
 use heddle_proto::v1::applications_server::ApplicationsServer;
 use heddle_proto::v1::cluster_server::ClusterServer;
 use heddle_proto::v1::masters_server::MastersServer;
+use heddle_proto::v1::plugins_server::PluginsServer;
 use heddle_proto::v1::tracker_server::TrackerServer;
 use heddle_transport::MAX_MESSAGE_BYTES;
 use tonic::service::Routes;
@@ -19,10 +21,14 @@ use crate::Handle;
 
 type Reply<T> = Result<Response<T>, Status>;
 
+/// An AM has its token, and a load balancer has nothing.
+pub const OPEN_PATHS: &[&str] = &["/heddle.v1.Masters/", "/heddle.v1.Cluster/GetRole"];
+
 pub fn routes(handle: &Handle) -> Routes {
     Routes::new(AdminServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ApplicationsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ClusterServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(MastersServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(PluginsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(TrackerServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
 }

@@ -7,6 +7,7 @@ use heddle_proto::v1::orders::Action;
 use heddle_proto::v1::tracker_server::Tracker;
 use heddle_proto::v1::{self, Reason, agent_message, manager_message};
 use heddle_token::Key;
+use heddle_transport::Peer;
 use tokio::sync::{Notify, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -29,6 +30,14 @@ fn texts(ids: &[impl ToString]) -> Vec<String> {
     ids.iter().map(ToString::to_string).collect()
 }
 
+fn plugin_wish(message: Option<&agent_message::Message>) -> Option<v1::PluginWish> {
+    match message? {
+        agent_message::Message::Registration(registration) => registration.report.as_ref()?.plugin_wish.clone(),
+        agent_message::Message::Heartbeat(heartbeat) => heartbeat.report.as_ref()?.plugin_wish.clone(),
+        agent_message::Message::Departure(_) => None,
+    }
+}
+
 impl Handle {
     /// `waker` is notified whenever the node has orders that should not wait for its next heartbeat.
     pub async fn register_node(
@@ -38,9 +47,10 @@ impl Handle {
         waker: Arc<Notify>,
     ) -> Result<v1::Orders, Status> {
         let (registration, plugins) = wire::registration(message, self.0.racks.get().locate(&id.host).await)?;
-        let verdict = self.hear(id, waker, plugins, |cluster, id| cluster.register_node(id, registration)).await?;
+        let (verdict, renewed) = self.hear(id, waker, plugins, 0, |cluster, id| cluster.register_node(id, registration)).await?;
         // A newer key, if one is on its way out, follows with the first heartbeat.
-        Ok(self.orders(verdict, |mint| [mint.containers.signing(), mint.nodes.signing()].map(Some)))
+        let orders = self.orders(verdict, |mint| [mint.containers.signing(), mint.nodes.signing()].map(Some));
+        Ok(v1::Orders { renewed, manager_version: env!("CARGO_PKG_VERSION").into(), ..orders })
     }
 
     pub async fn heartbeat(
@@ -49,13 +59,16 @@ impl Handle {
         message: v1::Heartbeat,
         waker: Arc<Notify>,
     ) -> Result<v1::Orders, Status> {
-        let v1::Heartbeat { response_id, report, container_key_id, node_key_id } = message;
+        let v1::Heartbeat { response_id, report, container_key_id, node_key_id, renewed_digest, events } = message;
+        self.0.history.add_events(events);
         let (report, plugins) = wire::report(report)?;
-        let verdict = self.hear(id, waker, plugins, move |cluster, id| cluster.heartbeat(id, response_id, report));
-        Ok(self.orders(verdict.await?, |mint| {
+        let take = move |cluster: &mut Cluster, id: &NodeId| cluster.heartbeat(id, response_id, report);
+        let (verdict, renewed) = self.hear(id, waker, plugins, renewed_digest, take).await?;
+        let orders = self.orders(verdict, |mint| {
             let newest = [(mint.containers.newest(), container_key_id), (mint.nodes.newest(), node_key_id)];
             newest.map(|(key, held)| (key.id != held).then_some(key))
-        }))
+        });
+        Ok(v1::Orders { renewed, ..orders })
     }
 
     pub async fn unregister_node(&self, id: NodeId) -> Result<(), Status> {
@@ -71,16 +84,18 @@ impl Handle {
         id: NodeId,
         waker: Arc<Notify>,
         plugins: wire::Plugins,
+        renewed_digest: u64,
         take: impl FnOnce(&mut Cluster, &NodeId) -> Verdict + Send + 'static,
-    ) -> Result<(Verdict, Resized), Status> {
+    ) -> Result<((Verdict, Resized), Option<v1::Renewed>), Status> {
         self.run(Lane::Urgent, move |state| {
             let verdict = take(&mut state.cluster, &id);
-            let mut resized = Resized::new();
+            let (mut resized, mut renewed) = (Resized::new(), None);
             if let Verdict::Normal(orders) = &verdict {
+                renewed = crate::renewal::renewed_for(&state.cluster, &id, renewed_digest);
                 state.agents.heard(id, &waker, plugins);
                 resized.extend(orders.resize.iter().filter_map(|&(id, ..)| state.cluster.live_grant(id)));
             }
-            Ok((verdict, resized))
+            Ok(((verdict, resized), renewed))
         })
         .await
     }
@@ -136,26 +151,45 @@ impl Handle {
             finished_application_ids: texts(&finished_apps),
             size: Some(wire::resources(self.types(), &size)),
             queuing_limit: self.0.settings.queuing_limit,
+            ..Default::default()
         }
     }
 
+    /// A node is given the keys behind every token for nodes, so where callers are authenticated no user can be one.
+    fn check_node(&self, peer: Option<&Peer>, id: &NodeId) -> Result<(), Status> {
+        let certificate = peer.and_then(|peer| peer.certificate.as_ref());
+        if !self.0.security.is_on() || certificate.is_some_and(|certificate| certificate.names_host(&id.host)) {
+            return Ok(());
+        }
+        Err(Reason::AccessDenied.status(format!("the node {id} has shown no certificate for the host {}", id.host)))
+    }
+
     /// Serves one agent's stream until either side ends it.
-    async fn converse(&self, mut incoming: Streaming<v1::AgentMessage>, outgoing: &Outgoing) -> Result<(), Status> {
+    async fn converse(&self, request: Request<Streaming<v1::AgentMessage>>, outgoing: &Outgoing) -> Result<(), Status> {
+        let (peer, mut incoming) = (request.extensions().get::<Peer>().cloned(), request.into_inner());
         let (waker, mut speaker) = (Arc::new(Notify::new()), None);
         loop {
             let message = tokio::select! {
                 received = incoming.message() => {
                     let Some(v1::AgentMessage { node_id, message }) = received? else { return Ok(()) };
                     let id: NodeId = wire::parse(&node_id)?;
+                    if speaker.is_none() {
+                        self.check_node(peer.as_ref(), &id)?;
+                    }
                     if *speaker.get_or_insert_with(|| id.clone()) != id {
                         return Err(Reason::Invalid.status("a stream speaks for one node"));
                     }
-                    manager_message::Message::Orders(match message {
+                    let wish = plugin_wish(message.as_ref());
+                    let mut orders = match message {
                         Some(agent_message::Message::Registration(m)) => self.register_node(id, m, waker.clone()).await?,
                         Some(agent_message::Message::Heartbeat(m)) => self.heartbeat(id, m, waker.clone()).await?,
                         Some(agent_message::Message::Departure(_)) => return self.unregister_node(id).await,
                         None => return Err(Reason::Invalid.status("the message is of no kind that the manager knows")),
-                    })
+                    };
+                    if let Some(node) = speaker.as_ref().filter(|_| orders.action() == Action::Normal) {
+                        orders.plugin_delivery = self.deliver(node, wish).await;
+                    }
+                    manager_message::Message::Orders(orders)
                 }
                 () = waker.notified() => manager_message::Message::Wake(v1::Wake {}),
             };
@@ -173,7 +207,7 @@ impl Tracker for Handle {
     async fn join(&self, request: Request<Streaming<v1::AgentMessage>>) -> Reply<Self::JoinStream> {
         let (handle, (outgoing, queue)) = (self.clone(), mpsc::channel(1));
         tokio::spawn(async move {
-            if let Err(status) = handle.converse(request.into_inner(), &outgoing).await {
+            if let Err(status) = handle.converse(request, &outgoing).await {
                 let _ = outgoing.send(Err(status)).await;
             }
         });

@@ -79,6 +79,7 @@ pub fn submission(request: v1::SubmitRequest) -> Result<Submission, Status> {
         failures_validity_ms: request.failures_validity_ms,
         keep_containers: request.keep_containers,
         acls: request.acls.map(|v1::Acls { view, modify }| AppAcls { view, modify }).unwrap_or_default(),
+        reservation: None,
     })
 }
 
@@ -122,6 +123,7 @@ fn wish(ask: v1::Ask) -> Wish {
         label: ask.partition,
         locality: Locality { places: ask.places.into_iter().map(place).collect(), strict: ask.strict },
         expected_run_ms: ask.expected_run_ms,
+        ..Wish::default()
     }
 }
 

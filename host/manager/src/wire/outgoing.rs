@@ -138,8 +138,15 @@ pub fn application(types: &ResourceTypes, report: &AppReport) -> v1::Application
         diagnostics: report.record.diagnostics.clone(),
         attempts: report.record.attempts.iter().map(attempt).collect(),
         node_ids: report.record.nodes.iter().map(ToString::to_string).collect(),
+        acls: Some(v1::Acls { view: report.record.acls.view.clone(), modify: report.record.acls.modify.clone() }),
         ..listed_application(types, report)
     }
+}
+
+/// From [`application`] to [`listed_application`], but for its ACLs.
+pub fn shorten(mut app: v1::Application) -> v1::Application {
+    app.diagnostics.truncate(app.diagnostics.floor_char_boundary(MAX_LISTED_DIAGNOSTICS_BYTES));
+    v1::Application { attempts: Vec::new(), node_ids: Vec::new(), ..app }
 }
 
 fn attempt(attempt: &Attempt) -> v1::Attempt {
@@ -178,6 +185,8 @@ pub fn container(types: &ResourceTypes, container: &ContainerReport) -> v1::Cont
         allocated: container.allocated,
         master: container.master,
         http_port: container.http_port.into(),
+        finished: 0,
+        exit: None,
     }
 }
 
@@ -219,9 +228,26 @@ pub fn queues(shares: Vec<Share>, cluster: &Cluster) -> Vec<v1::Queue> {
 }
 
 pub fn plugin(info: PluginInfo) -> v1::Plugin {
-    let PluginInfo { kind, name, version, summary, digest, file, active, faults, problem } = info;
-    let (kind, file) = (kind.to_string(), file.unwrap_or_default().display().to_string());
-    v1::Plugin { kind, name, version, summary, digest, file, active, faults, problem, node_id: String::new() }
+    let PluginInfo { kind, name, version, summary, digest, file, installed, active, faults, problem, stats, .. } = info;
+    v1::Plugin {
+        kind: kind.to_string(),
+        name,
+        version,
+        summary,
+        digest,
+        file: file.unwrap_or_default().display().to_string(),
+        active,
+        faults,
+        problem,
+        node_id: String::new(),
+        installed,
+        calls: stats.calls,
+        busy_us: stats.busy.as_micros() as u64,
+        longest_call_us: stats.longest_call.as_micros() as u64,
+        memory_bytes: stats.memory_bytes,
+        refused_proposals: stats.refused_proposals,
+        metrics: stats.metrics,
+    }
 }
 
 pub fn launch_message(launch: &Launch) -> v1::Launch {

@@ -174,8 +174,10 @@ fn a_waiting_application_is_told_why() {
     assert!(why(&mut world).unwrap().starts_with("the cluster has no nodes"));
     world.beat("n1");
     assert_eq!(why(&mut world).unwrap(), "the queue is full");
+    world.policy.explanation = None;
     world.resize("n1", 4 * GB, None);
     assert_eq!(why(&mut world).unwrap(), "no node is large enough for <memory:8192, vCores:1>");
+    world.resize("n1", 8 * GB, None);
     world.cluster.decommission(&target("n1"), drain(10)).unwrap();
-    assert_eq!(why(&mut world).unwrap(), "every node is being decommissioned");
+    assert_eq!(why(&mut world).unwrap(), "every node is being decommissioned, of the 1 that could run it");
 }

@@ -122,6 +122,9 @@ impl View {
             Change::NoticeSet(key, _) => self.notices.insert(key) && self.containers.contains_key(&key),
             Change::NoticeRemoved(key) => self.notices.remove(&key),
             Change::QueueRestored { .. } => self.apps.is_empty(),
+            Change::AskTerms(ask, _) | Change::AskGang { ask, .. } => self.asks.contains_key(&ask),
+            Change::ContainerTags(key, _) => self.containers.contains_key(&key),
+            Change::ReservationSet(_) | Change::ReservationRemoved(_) | Change::PastUsage(_) => true,
         };
         assert!(sound, "{change:?} does not follow from the changes before it");
     }

@@ -1,0 +1,57 @@
+//! `heddle admin credentials`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use heddle_security::CREDENTIALS_KEY;
+use heddle_security::issue::{Authority, check_host, check_user};
+use serde_json::json;
+
+use crate::job_options::duration;
+use crate::output::Format;
+use crate::output::table::Table;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("holders").required(true).multiple(true))]
+pub struct Args {
+    /// Where to write them. An authority that is there already is used again
+    dir: PathBuf,
+    /// A machine that runs a daemon, with commas between its names and addresses
+    #[arg(long = "host", value_name = "NAME", group = "holders")]
+    hosts: Vec<String>,
+    /// A person or a program that calls the cluster
+    #[arg(long = "user", value_name = "NAME", group = "holders")]
+    users: Vec<String>,
+    /// How long they last
+    #[arg(long, value_name = "TIME", default_value = "365d", value_parser = duration)]
+    lifetime: Duration,
+}
+
+pub fn execute(Args { dir, hosts, users, lifetime }: Args, format: Format) -> anyhow::Result<()> {
+    let hosts: Vec<Vec<String>> = hosts.iter().map(|names| names.split(',').map(|it| it.trim().into()).collect()).collect();
+    hosts.iter().flatten().try_for_each(|host| check_host(host))?;
+    users.iter().try_for_each(|user| check_user(user))?;
+
+    let (authority, mut rows) = (Authority::open(&dir)?, Vec::new());
+    for names in hosts {
+        rows.push(("host", names.join(","), authority.host(&names, lifetime)?, None));
+    }
+    for user in users {
+        let (folder, id) = authority.user(&user, lifetime)?;
+        rows.push(("user", user, folder, Some(id)));
+    }
+    let json = rows.iter().map(|(kind, name, folder, id)| {
+        json!({ "kind": kind, "name": name, "folder": folder.to_string_lossy(), "token_id": id })
+    });
+    let json = json.collect();
+    let rows = rows.into_iter().map(|(kind, name, folder, id)| {
+        [kind.into(), name, id.unwrap_or_else(|| "-".into()), folder.display().to_string()]
+    });
+    let table = Table::new(["KIND", "NAME", "TOKEN ID", "FOLDER"], rows);
+    let advice = format!(
+        "Copy each host's folder to it, and name that in {CREDENTIALS_KEY}.\n\
+         Give each user theirs, to name in HEDDLE_CREDENTIALS.\n\
+         Keep the folder `authority` to yourself: whoever has it can be anyone.\n"
+    );
+    format.show(json, format_args!("{table}\n{advice}"))
+}

@@ -1,0 +1,64 @@
+//! Owns what a client needs on a cluster that authenticates its callers.
+
+use std::path::Path;
+use std::{env, fs, io};
+
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
+
+use crate::error::{Error, Result};
+
+/// The authority to trust, and a bearer token or a certificate. The default is for a cluster without TLS.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub(crate) tls: Option<ClientTlsConfig>,
+    /// The value of the `authorization` header.
+    pub(crate) bearer: Option<AsciiMetadataValue>,
+}
+
+fn trusting(authority: &str) -> ClientTlsConfig {
+    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority))
+}
+
+/// Without the BOM, the CRs and the spaces around its lines that an editor or a paste may have left.
+fn read(folder: &Path, name: &str) -> Result<Option<String>> {
+    match fs::read_to_string(folder.join(name)) {
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim(), "\n"]).collect())),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Error::invalid(format!("cannot read {}: {cause}", folder.join(name).display()))),
+    }
+}
+
+impl Credentials {
+    /// From a folder with `ca.pem`, and with `token` or with `cert.pem` and `key.pem`.
+    pub fn load(folder: &Path) -> Result<Credentials> {
+        let refuse = |name, cause| Error::invalid(format!("{} {cause}", folder.join(name).display()));
+        let needed = |name| {
+            let text = read(folder, name)?.ok_or_else(|| refuse(name, "does not exist"))?;
+            if text.contains("-----BEGIN ") { Ok(text) } else { Err(refuse(name, "is not PEM")) }
+        };
+        let mut tls = trusting(&needed("ca.pem")?);
+        if read(folder, "cert.pem")?.is_some() {
+            tls = tls.identity(Identity::from_pem(needed("cert.pem")?, needed("key.pem")?));
+        }
+        let bearer = read(folder, "token")?.map(|text| {
+            let token: String = text.lines().filter(|line| !line.starts_with('#')).collect();
+            let value = format!("Bearer {token}").parse::<AsciiMetadataValue>().ok().filter(|_| token.is_ascii());
+            let mut value = value.filter(|_| !token.is_empty()).ok_or_else(|| refuse("token", "holds no token"))?;
+            value.set_sensitive(true);
+            Ok(value)
+        });
+        Ok(Credentials { tls: Some(tls), bearer: bearer.transpose()? })
+    }
+
+    /// From the folder in `HEDDLE_CREDENTIALS`. Without that, it trusts the authority in `HEDDLE_CA_PEM`, which an agent
+    /// sets for AMs. Without either, it is the default.
+    pub fn from_env() -> Result<Credentials> {
+        if let Some(folder) = env::var_os("HEDDLE_CREDENTIALS").filter(|folder| !folder.is_empty()) {
+            let named = |error| Error::invalid(format!("{error} (the folder is from HEDDLE_CREDENTIALS)"));
+            return Credentials::load(folder.as_ref()).map_err(named);
+        }
+        let authority = env::var("HEDDLE_CA_PEM").ok().filter(|text| !text.is_empty());
+        Ok(Credentials { tls: authority.as_deref().map(trusting), bearer: None })
+    }
+}

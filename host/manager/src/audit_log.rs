@@ -1,0 +1,75 @@
+//! Owns the audit log: one line of JSON for each change that someone has asked for, whether or not it was made.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+
+use heddle_proto::v1::Reason;
+use serde_json::json;
+use tonic::Status;
+
+/// The file then takes the place of `audit.log.1`.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_TEXT_CHARS: usize = 2000;
+
+/// The file is opened for each line, so that it can be rotated from outside.
+pub struct AuditLog(Mutex<PathBuf>);
+
+/// Written when it is dropped, so that a caller who hangs up still leaves a line.
+pub struct Entry<'a> {
+    log: &'a AuditLog,
+    user: String,
+    action: &'a str,
+    /// It must hold no secret.
+    pub subject: String,
+    outcome: &'static str,
+    message: String,
+}
+
+impl AuditLog {
+    pub fn new(data: &Path) -> AuditLog {
+        AuditLog(Mutex::new(data.join("audit.log")))
+    }
+
+    pub fn begin<'a>(&'a self, user: &str, action: &'a str, subject: String) -> Entry<'a> {
+        Entry { log: self, user: user.into(), action, subject, outcome: "unknown", message: String::new() }
+    }
+
+    fn append(&self, line: &str) -> io::Result<()> {
+        let path = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(&*path)?;
+        file.write_all(line.as_bytes())?;
+        if file.metadata()?.len() > MAX_FILE_BYTES { fs::rename(&*path, path.with_added_extension("1")) } else { Ok(()) }
+    }
+}
+
+impl Entry<'_> {
+    pub fn end<T>(mut self, outcome: Result<T, Status>) -> Result<T, Status> {
+        (self.outcome, self.message) = match &outcome {
+            Ok(_) => ("done", String::new()),
+            Err(status) if Reason::of(status) == Reason::AccessDenied => ("denied", status.message().into()),
+            Err(status) => ("failed", status.message().into()),
+        };
+        outcome
+    }
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        let line = json!({
+            "version": 1,
+            "time": humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            "user": self.user,
+            "action": self.action,
+            "subject": format!("{:.MAX_TEXT_CHARS$}", self.subject),
+            "outcome": self.outcome,
+            "message": self.message,
+        });
+        if let Err(cause) = self.log.append(&format!("{line}\n")) {
+            tracing::error!("cannot write to the audit log ({cause}): {line}");
+        }
+    }
+}

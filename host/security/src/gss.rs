@@ -1,0 +1,265 @@
+//! Owns the calls into MIT Kerberos's GSSAPI. The library is loaded when it is first needed, so that a cluster without
+//! Kerberos needs none. Any call may block on a file or on the KDC.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::{null, null_mut};
+use std::sync::{Arc, OnceLock};
+
+use libloading::Library;
+
+const LIBRARY: &str = "libgssapi_krb5.so.2";
+
+/// 1.2.840.113554.1.2.2, and the same with .1 for the type of a principal's name.
+const MECHANISM: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
+const PRINCIPAL_NAME: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02\x01";
+
+const CONTINUE_NEEDED: u32 = 1;
+const FOREVER: u32 = u32::MAX;
+const MUTUAL_AND_INTEGRITY: u32 = 2 | 32;
+
+type Handle = *mut c_void;
+type Minor = *mut u32;
+
+#[repr(C)]
+struct Buffer {
+    length: usize,
+    bytes: *const u8,
+}
+
+#[repr(C)]
+struct Oid {
+    length: u32,
+    bytes: *const u8,
+}
+
+#[repr(C)]
+struct Store {
+    count: u32,
+    pairs: *const [*const c_char; 2],
+}
+
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*);)*) => {
+        struct Api {
+            $($name: unsafe extern "C" fn(Minor, $($argument),*) -> u32,)*
+            _library: Library,
+        }
+
+        fn load() -> Result<Api, libloading::Error> {
+            // SAFETY: the library's initializers need nothing of us, and each signature is that of RFC 2744 or, for
+            // `gss_acquire_cred_from`, of MIT's `gssapi_ext.h`.
+            unsafe {
+                let library = Library::new(LIBRARY)?;
+                Ok(Api { $($name: *library.get(stringify!($name).as_bytes())?,)* _library: library })
+            }
+        }
+    };
+}
+
+functions! {
+    gss_import_name(*const Buffer, *const Oid, *mut Handle);
+    gss_canonicalize_name(Handle, *const Oid, *mut Handle);
+    gss_display_name(Handle, *mut Buffer, Handle);
+    gss_display_status(u32, c_int, Handle, *mut u32, *mut Buffer);
+    gss_acquire_cred_from(Handle, u32, Handle, c_int, *const Store, *mut Handle, Handle, Handle);
+    gss_accept_sec_context(*mut Handle, Handle, *const Buffer, Handle, *mut Handle, Handle, *mut Buffer, Handle, Handle, Handle);
+    gss_init_sec_context(Handle, *mut Handle, Handle, *const Oid, u32, u32, Handle, *const Buffer, Handle, *mut Buffer, Handle, Handle);
+    gss_wrap(Handle, c_int, u32, *const Buffer, Handle, *mut Buffer);
+    gss_unwrap(Handle, *const Buffer, *mut Buffer, Handle, Handle);
+    gss_release_buffer(*mut Buffer);
+    gss_release_name(*mut Handle);
+    gss_release_cred(*mut Handle);
+    gss_delete_sec_context(*mut Handle, Handle);
+}
+
+fn api() -> Result<&'static Api, String> {
+    static API: OnceLock<Result<Api, String>> = OnceLock::new();
+    let missing = |cause| format!("cannot load {LIBRARY} ({cause}); install libgssapi-krb5-2, or krb5-libs");
+    API.get_or_init(|| load().map_err(missing)).as_ref().map_err(Clone::clone)
+}
+
+const NONE: Handle = null_mut();
+
+fn borrow(bytes: &[u8]) -> Buffer {
+    Buffer { length: bytes.len(), bytes: bytes.as_ptr() }
+}
+
+fn oid(bytes: &'static [u8]) -> Oid {
+    Oid { length: bytes.len() as u32, bytes: bytes.as_ptr() }
+}
+
+/// Makes one call, which may fill the buffer that it is given. Gives whether the exchange goes on, and those bytes.
+fn call(work: impl FnOnce(&Api, Minor, *mut Buffer) -> u32) -> Result<(bool, Vec<u8>), String> {
+    let (api, mut minor) = (api()?, 0);
+    let (major, bytes) = output(api, |buffer| work(api, &raw mut minor, buffer));
+    if major & !CONTINUE_NEEDED == 0 {
+        return Ok((major == CONTINUE_NEEDED, bytes));
+    }
+    let explain = |code, kind| {
+        // SAFETY: every pointer is to a local, or is null where that is allowed.
+        let (_, text) = output(api, |text| unsafe { (api.gss_display_status)(&mut 0, code, kind, NONE, &mut 0, text) });
+        String::from_utf8_lossy(&text).into_owned()
+    };
+    Err(Some(explain(minor, 2)).filter(|text| minor != 0 && text != "Success").unwrap_or_else(|| explain(major, 1)))
+}
+
+fn output(api: &Api, fill: impl FnOnce(*mut Buffer) -> u32) -> (u32, Vec<u8>) {
+    let mut buffer = Buffer { length: 0, bytes: null() };
+    let major = fill(&raw mut buffer);
+    if buffer.bytes.is_null() {
+        return (major, Vec::new());
+    }
+    // SAFETY: the library has allocated this many bytes, and they are copied before it frees them.
+    unsafe {
+        let bytes = std::slice::from_raw_parts(buffer.bytes, buffer.length).to_vec();
+        (api.gss_release_buffer)(&mut 0, &raw mut buffer);
+        (major, bytes)
+    }
+}
+
+/// Each of these owns one of the library's objects, or is null. In the calls below, every pointer is to such a handle or
+/// to a local that outlives the call, or is null where the API allows it.
+struct Name(Handle);
+pub struct Credential(Handle);
+
+/// One exchange with a peer, and then the key that it has agreed.
+pub struct Context {
+    handle: Handle,
+    credential: Arc<Credential>,
+    /// Whom it calls, if it is the caller's side.
+    target: Option<Name>,
+    /// The caller's principal, once it has been accepted.
+    peer: Option<String>,
+    is_complete: bool,
+}
+
+// SAFETY: MIT's objects belong to no thread, and it locks a credential for each use.
+unsafe impl Send for Context {}
+unsafe impl Send for Credential {}
+unsafe impl Sync for Credential {}
+
+impl Name {
+    fn of(principal: &str) -> Result<Name, String> {
+        let (mut name, text, kind) = (Name(NONE), borrow(principal.as_bytes()), oid(PRINCIPAL_NAME));
+        // SAFETY: see `Name`.
+        call(|api, minor, _| unsafe { (api.gss_import_name)(minor, &text, &kind, &raw mut name.0) })?;
+        Ok(name)
+    }
+
+    fn text(&self) -> Result<String, String> {
+        // SAFETY: see `Name`.
+        let (_, text) = call(|api, minor, text| unsafe { (api.gss_display_name)(minor, self.0, text, NONE) })?;
+        String::from_utf8(text).map_err(|_| "the principal is not UTF-8".into())
+    }
+}
+
+/// As `krb5.conf` gives it.
+pub fn default_realm() -> Result<String, String> {
+    let (bare, mut full, mechanism) = (Name::of("heddle")?, Name(NONE), oid(MECHANISM));
+    // SAFETY: see `Name`.
+    call(|api, minor, _| unsafe { (api.gss_canonicalize_name)(minor, bare.0, &mechanism, &raw mut full.0) })?;
+    Ok(full.text()?.split_once('@').unwrap_or_default().1.into())
+}
+
+impl Credential {
+    /// With no `principal`, it accepts for any in the keytab.
+    pub fn to_accept(keytab: &Path, principal: Option<&str>) -> Result<Arc<Credential>, String> {
+        Credential::acquire(principal, 2, &[("keytab", keytab.as_os_str().as_bytes())])
+    }
+
+    /// The library gets tickets with the keytab as it needs them, and keeps them in memory.
+    pub fn to_call(keytab: &Path, principal: &str) -> Result<Arc<Credential>, String> {
+        let cache = format!("MEMORY:heddle-{principal}");
+        let store = [("client_keytab", keytab.as_os_str().as_bytes()), ("ccache", cache.as_bytes())];
+        Credential::acquire(Some(principal), 1, &store)
+    }
+
+    fn acquire(principal: Option<&str>, usage: c_int, store: &[(&str, &[u8])]) -> Result<Arc<Credential>, String> {
+        let name = principal.map_or(Ok(Name(NONE)), Name::of)?;
+        let texts = store.iter().map(|&(key, value)| Ok([CString::new(key)?, CString::new(value)?]));
+        let texts: Vec<_> = texts.collect::<Result<_, std::ffi::NulError>>().map_err(|cause| cause.to_string())?;
+        let pairs: Vec<_> = texts.iter().map(|[key, value]| [key.as_ptr(), value.as_ptr()]).collect();
+        let (store, mut credential) = (Store { count: pairs.len() as u32, pairs: pairs.as_ptr() }, Credential(NONE));
+        // SAFETY: see `Name`.
+        call(|api, minor, _| unsafe {
+            (api.gss_acquire_cred_from)(minor, name.0, FOREVER, NONE, usage, &store, &raw mut credential.0, NONE, NONE)
+        })?;
+        Ok(Arc::new(credential))
+    }
+}
+
+impl Context {
+    /// With a `target`, the caller's side, whose first step takes no bytes.
+    pub(crate) fn new(credential: Arc<Credential>, target: Option<&str>) -> Result<Context, String> {
+        Ok(Context { handle: NONE, credential, target: target.map(Name::of).transpose()?, peer: None, is_complete: false })
+    }
+
+    /// Takes what the peer sent, and gives what to send to it.
+    pub fn step(&mut self, received: &[u8]) -> Result<Vec<u8>, String> {
+        let (own, context, input) = (self.credential.0, &raw mut self.handle, borrow(received));
+        let (mut peer, mechanism) = (Name(NONE), oid(MECHANISM));
+        // SAFETY: see `Name`.
+        let (goes_on, reply) = call(|api, minor, out| unsafe {
+            match &self.target {
+                None => {
+                    let peer = &raw mut peer.0;
+                    (api.gss_accept_sec_context)(minor, context, own, &input, NONE, peer, NONE, out, NONE, NONE, NONE)
+                }
+                Some(Name(target)) => {
+                    let (init, flags) = (api.gss_init_sec_context, MUTUAL_AND_INTEGRITY);
+                    init(minor, own, context, *target, &mechanism, flags, 0, NONE, &input, NONE, out, NONE, NONE)
+                }
+            }
+        })?;
+        if !goes_on && self.target.is_none() {
+            self.peer = Some(peer.text()?);
+        }
+        self.is_complete = !goes_on;
+        Ok(reply)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// Who has called, once that is proved.
+    pub fn peer(&self) -> Option<&str> {
+        self.peer.as_deref()
+    }
+
+    /// Signs a message, and does not encrypt it.
+    pub fn wrap(&mut self, message: &[u8]) -> Result<Vec<u8>, String> {
+        // SAFETY: see `Name`.
+        Ok(call(|api, minor, out| unsafe { (api.gss_wrap)(minor, self.handle, 0, 0, &borrow(message), NONE, out) })?.1)
+    }
+
+    pub fn open(&mut self, wrapped: &[u8]) -> Result<Vec<u8>, String> {
+        // SAFETY: see `Name`.
+        Ok(call(|api, minor, out| unsafe { (api.gss_unwrap)(minor, self.handle, &borrow(wrapped), out, NONE, NONE) })?.1)
+    }
+}
+
+impl Drop for Name {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours alone, and a null one is ignored.
+        let _ = api().map(|api| unsafe { (api.gss_release_name)(&mut 0, &raw mut self.0) });
+    }
+}
+
+impl Drop for Credential {
+    fn drop(&mut self) {
+        // SAFETY: as for a name.
+        let _ = api().map(|api| unsafe { (api.gss_release_cred)(&mut 0, &raw mut self.0) });
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: as for a name.
+        let _ = api().map(|api| unsafe { (api.gss_delete_sec_context)(&mut 0, &raw mut self.handle, NONE) });
+    }
+}
