@@ -14,7 +14,7 @@ use crate::records::{Id, Units, nodes};
 use crate::yarn::attributes_request::Operation;
 use crate::yarn::refresh_nodes_request::Decommission;
 use crate::yarn::{self, Empty};
-use crate::{Result, protocol};
+use crate::{Result, availability, protocol};
 
 const ADMIN_ATTRIBUTES: &str = "rm.yarn.io/";
 
@@ -25,6 +25,7 @@ pub struct Admins {
 
 impl Service for Admins {
     const PROTOCOL: &str = protocol::ADMIN;
+    const OTHER_PROTOCOLS: &[&str] = &[protocol::AVAILABILITY];
     const METHOD: Method = Method::Simple;
     type Session = Pass;
 
@@ -34,6 +35,7 @@ impl Service for Admins {
 
     async fn call(&self, pass: &Pass, method: &str, call: Call) -> std::result::Result<Reply, Exception> {
         match method {
+            _ if call.protocol() == protocol::AVAILABILITY => availability::call(&self.manager, method, call).await,
             // The manager reads its folder whole, or not at all.
             "refreshQueues" | "refreshAdminAcls" | "refreshUserToGroupsMappings" | "refreshClusterMaxPriority" => {
                 answer(call, |Empty {}| done(self.manager.refresh_queues(pass.on(Default::default())))).await
@@ -61,7 +63,7 @@ impl Service for Admins {
             | "deleteFederationApplication"
             | "getFederationSubClusters"
             | "deleteFederationPoliciesByQueues" => Err(Thrown::not_supported(method).into()),
-            _ => call.unknown(method, Self::PROTOCOL),
+            _ => call.unknown(method),
         }
     }
 }

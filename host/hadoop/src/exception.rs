@@ -57,6 +57,7 @@ impl From<Status> for Thrown {
             Reason::NotRegistered => yarn!("ApplicationMasterNotRegisteredException"),
             Reason::AlreadyRegistered | Reason::StaleResponseId => yarn!("InvalidApplicationMasterRequestException"),
             Reason::Unavailable => "org.apache.hadoop.ipc.RetriableException",
+            Reason::Standby => "org.apache.hadoop.ipc.StandbyException",
             _ => YARN,
         };
         Thrown::new(class, status.message())

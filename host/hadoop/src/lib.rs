@@ -4,9 +4,11 @@
 //! No rule about nodes or applications lives here. `docs/hadoop.md` lists every method.
 
 mod admin;
+mod availability;
 mod clients;
 mod exception;
 mod masters;
+mod name_nodes;
 mod pass;
 mod ports;
 mod records;
@@ -24,6 +26,7 @@ pub use settings::Settings;
 /// The names of the protocols' Java interfaces.
 pub mod protocol {
     pub const ADMIN: &str = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB";
+    pub const AVAILABILITY: &str = "org.apache.hadoop.ha.HAServiceProtocol";
     pub const CLIENT: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
     pub const CONTAINERS: &str = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB";
     pub const MASTER: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";

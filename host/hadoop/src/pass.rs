@@ -8,29 +8,34 @@ use tonic::metadata::BinaryMetadataValue;
 
 use crate::exception::Thrown;
 
-/// A user's name or a token, as a native call's metadata.
+/// A user's name or a token, as a native call's metadata, and the principal behind it if there is one.
 #[derive(Clone)]
-pub struct Pass(&'static str, BinaryMetadataValue);
+pub struct Pass(&'static str, BinaryMetadataValue, Option<String>);
 
 impl Pass {
     pub fn user(name: &str) -> Pass {
-        Pass(USER_KEY, BinaryMetadataValue::from_bytes(name.as_bytes()))
+        Pass(USER_KEY, BinaryMetadataValue::from_bytes(name.as_bytes()), None)
     }
 
     pub fn token(token: &v1::Token) -> Pass {
-        Pass(TOKEN_KEY, BinaryMetadataValue::from_bytes(&token.encode_to_vec()))
+        Pass(TOKEN_KEY, BinaryMetadataValue::from_bytes(&token.encode_to_vec()), None)
     }
 
     /// Refuses a name that no native call would take.
     pub fn of(caller: Identity) -> Result<Pass, Exception> {
         match caller {
             Identity::Token { identifier, password } => Ok(Pass::token(&v1::Token { identifier, password })),
+            Identity::Kerberos { principal, user } => Ok(Pass { 2: Some(principal), ..Pass::user(&user) }),
             Identity::Named(name) => {
                 let pass = Pass::user(&name);
                 pass.name()?;
                 Ok(pass)
             }
         }
+    }
+
+    pub fn principal(&self) -> Option<&str> {
+        self.2.as_deref()
     }
 
     pub fn name(&self) -> Result<String, Thrown> {

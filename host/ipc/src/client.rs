@@ -1,13 +1,16 @@
 //! Owns a connection to a server, for one call at a time. It neither retries nor, but for a silent server, times out.
 
 use std::io;
+use std::sync::Arc;
 
+use heddle_security::{Kerberos, Principal, Security};
 use prost::Message;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, ToSocketAddrs};
 
 use crate::digest::{self, Exchange};
 use crate::frame::{self, Draft, End, Frame};
+use crate::gssapi;
 use crate::wire::connection_context::User;
 use crate::wire::response_header::Status;
 use crate::wire::sasl::{Offer, State};
@@ -33,6 +36,16 @@ pub struct Client {
 impl Client {
     /// `protocol` is the name of its Java interface.
     pub async fn connect(address: impl ToSocketAddrs, protocol: &str, caller: Identity) -> Result<Client, ClientError> {
+        Client::connect_with(address, protocol, caller, &Security::default()).await
+    }
+
+    /// As [`Client::connect`], for a daemon that may call with Kerberos.
+    pub async fn connect_with(
+        address: impl ToSocketAddrs,
+        protocol: &str,
+        caller: Identity,
+        security: &Security,
+    ) -> Result<Client, ClientError> {
         let mut stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         let authentication = if matches!(caller, Identity::Named(_)) { NO_SASL } else { SASL };
@@ -41,6 +54,11 @@ impl Client {
         let mut client = Client { stream: BufReader::new(stream), protocol: protocol.into(), id, next_call_id: 0 };
         let effective = match caller {
             Identity::Named(user) => Some(user),
+            Identity::Kerberos { principal, user } => {
+                let kerberos = security.kerberos().ok_or_else(|| Exception::unauthorized("Kerberos is not set up"))?;
+                client.show_ticket(kerberos.clone(), &principal).await?;
+                Some(user).filter(|user| !user.is_empty()).or(kerberos.principal().map(Principal::to_string))
+            }
             Identity::Token { identifier, password } => client.prove(&identifier, &password).await.map(|()| None)?,
         };
         let context = ConnectionContext { user: User { effective }, protocol: protocol.into() };
@@ -56,16 +74,32 @@ impl Client {
         self.exchange(draft).await
     }
 
+    /// `expected` may have `_HOST` for whichever host the server names.
+    async fn show_ticket(&mut self, kerberos: Arc<Kerberos>, expected: &str) -> Result<(), ClientError> {
+        let Sasl { offers, .. } = self.sasl(State::Negotiate, None, Vec::new()).await?;
+        let offer = offers.into_iter().find(|offer| offer.method == gssapi::METHOD);
+        let offer = offer.ok_or_else(|| Exception::unauthorized("the server does not take Kerberos"))?;
+        let server = Principal::parse(expected).map_err(Exception::unauthorized)?.on(offer.server_id());
+        let (context, first) = gssapi::step(gssapi::blocking(move || kerberos.call(&server)).await?, Vec::new()).await?;
+        let proof = self.sasl(State::Initiate, Some(first), vec![offer]).await?;
+        let (mut context, last) = gssapi::step(context, proof.token.unwrap_or_default()).await?;
+        let offered = self.sasl(State::Response, Some(last), Vec::new()).await?;
+        gssapi::check_layers(&mut context, offered.token())?;
+        self.sasl(State::Response, Some(gssapi::layers(&mut context)?), Vec::new()).await.map(drop)
+    }
+
+    async fn sasl(&mut self, state: State, token: Option<Vec<u8>>, offers: Vec<Offer>) -> Result<Sasl, ClientError> {
+        self.exchange(self.draft(SASL_CALL_ID).with(&Sasl { state: state.into(), token, offers })).await
+    }
+
     async fn prove(&mut self, identifier: &[u8], password: &[u8]) -> Result<(), ClientError> {
-        let negotiate = Sasl { state: State::Negotiate.into(), ..Sasl::default() };
-        let Sasl { offers, .. } = self.exchange(self.draft(SASL_CALL_ID).with(&negotiate)).await?;
+        let Sasl { offers, .. } = self.sasl(State::Negotiate, None, Vec::new()).await?;
         let offer = offers.into_iter().find(|offer| offer.method == digest::METHOD);
         let offer = offer.ok_or_else(|| Exception::unauthorized("the server takes no tokens"))?;
         let uri = format!("{}/{}", offer.protocol(), offer.server_id());
         let exchange = Exchange::from_challenge(offer.challenge(), uri, identifier).map_err(Exception::from)?;
         let (token, offers) = (Some(exchange.response(password)), vec![Offer { challenge: None, ..offer }]);
-        let initiate = Sasl { state: State::Initiate.into(), token, offers };
-        let last: Sasl = self.exchange(self.draft(SASL_CALL_ID).with(&initiate)).await?;
+        let last = self.sasl(State::Initiate, token, offers).await?;
         if last.token() != exchange.confirmation(password) {
             return Err(Exception::unauthorized("the server does not know the token's password").into());
         }

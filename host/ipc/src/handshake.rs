@@ -1,9 +1,13 @@
 //! Owns the server's side of all that comes before a connection's first call: the preamble, SASL and the context.
 
+use std::net::IpAddr;
+
+use heddle_security::{Context, Security};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::digest::{self, DigestError, Exchange};
 use crate::frame::{self, Draft, End, Frame};
+use crate::gssapi;
 use crate::wire::response_header::Code;
 use crate::wire::sasl::{Offer, State};
 use crate::wire::{ConnectionContext, RequestHeader, Sasl};
@@ -24,15 +28,18 @@ impl From<DigestError> for Exception {
 pub struct Handshake<'a, R, W> {
     pub reader: &'a mut R,
     pub writer: &'a mut W,
+    pub security: &'a Security,
+    pub from: IpAddr,
 }
 
 impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, R, W> {
     pub async fn run<S: Service>(mut self, service: &S) -> Result<S::Session, End> {
-        let proved = match (self.preamble().await?, S::METHOD) {
-            (NO_SASL, Method::Simple) => None,
-            (NO_SASL, Method::Token) => {
+        let proved = match (self.preamble().await?, self.methods::<S>()) {
+            (NO_SASL, None) => None,
+            (NO_SASL, Some(methods)) => {
                 // Clients look for these words.
-                return Err(Exception::unauthorized("SIMPLE authentication is not enabled.  Available:[TOKEN]").into());
+                let refusal = format!("SIMPLE authentication is not enabled.  Available:[{}]", methods.join(", "));
+                return Err(Exception::unauthorized(refusal).into());
             }
             (SASL, _) => self.sasl(service).await.map_err(|end| match end {
                 End::Refused(_, exception) => End::Refused(SASL_CALL_ID, exception),
@@ -43,9 +50,24 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, R, W> {
             }
         };
         let context: ConnectionContext = self.receive(CONTEXT_CALL_ID, "the connection's context").await?;
-        let caller = proved.or(context.user.effective.map(Identity::Named));
+        let caller = match (proved, self.security.kerberos().cloned()) {
+            (Some(Identity::Kerberos { principal, .. }), Some(kerberos)) => {
+                let (effective, from) = (context.user.effective, self.from);
+                let map = move || Ok(kerberos.user(&principal, effective.as_deref(), from).map(|user| (principal, user)));
+                let (principal, user) = gssapi::blocking(map).await?.map_err(Exception::unauthorized)?;
+                Some(Identity::Kerberos { principal, user })
+            }
+            (proved, _) => proved.or(context.user.effective.map(Identity::Named)),
+        };
         let caller = caller.ok_or_else(|| Exception::unauthorized("the connection's context names no user"))?;
         Ok(service.open(caller).map_err(|error| error.with_code(Code::FatalUnauthorized))?)
+    }
+
+    /// By which a caller may prove who it is, or `None` if it need not.
+    fn methods<S: Service>(&self) -> Option<Vec<&'static str>> {
+        let token = (S::METHOD != Method::Simple).then_some(digest::METHOD);
+        let kerberos = (S::METHOD != Method::Token && self.security.kerberos().is_some()).then_some(gssapi::METHOD);
+        (S::METHOD == Method::Token || self.security.is_on()).then(|| token.into_iter().chain(kerberos).collect())
     }
 
     /// Gives the byte that says how the client authenticates.
@@ -77,14 +99,10 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, R, W> {
     /// Gives who the caller has proved to be, or `None` if it is only to name itself.
     async fn sasl<S: Service>(&mut self, service: &S) -> Result<Option<Identity>, End> {
         self.receive_sasl(State::Negotiate).await?;
-        match S::METHOD {
+        let Some(methods) = self.methods::<S>() else {
             // A client that holds any token tries SASL on every port. Success at once tells it to do without.
-            Method::Simple => self.send(Sasl { state: State::Success.into(), ..Sasl::default() }).await.map(|()| None),
-            Method::Token => self.digest(service).await.map(Some),
-        }
-    }
-
-    async fn digest(&mut self, service: &impl Service) -> Result<Identity, End> {
+            return self.send(Sasl { state: State::Success.into(), ..Sasl::default() }).await.map(|()| None);
+        };
         let nonce = digest::nonce();
         let offer = Offer {
             method: digest::METHOD.into(),
@@ -93,13 +111,40 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, R, W> {
             server_id: Some(digest::REALM.into()),
             challenge: Some(digest::challenge(&nonce)),
         };
-        self.send(Sasl { state: State::Negotiate.into(), token: None, offers: vec![offer] }).await?;
+        let kerberos = self.security.kerberos();
+        let offers = [offer].into_iter().chain(kerberos.and_then(|it| it.principal()).map(gssapi::offer));
+        let offers = offers.filter(|offer| methods.contains(&offer.method.as_str())).collect();
+        self.send(Sasl { state: State::Negotiate.into(), token: None, offers }).await?;
 
         let initiate = self.receive_sasl(State::Initiate).await?;
-        if !matches!(&initiate.offers[..], [chosen] if chosen.method == digest::METHOD) {
-            return Err(Exception::unauthorized("this port takes only TOKEN authentication").into());
+        let chosen = methods.iter().find(|&method| matches!(&initiate.offers[..], [chosen] if chosen.method == *method));
+        match (chosen.copied(), kerberos.and_then(|kerberos| kerberos.accept_ipc())) {
+            (Some(digest::METHOD), _) => self.digest(service, &initiate, &nonce).await.map(Some),
+            (Some(_), Some(context)) => self.gssapi(context, initiate.token.unwrap_or_default()).await.map(Some),
+            _ => Err(Exception::unauthorized(format!("this port takes only {} authentication", methods.join(" or "))).into()),
         }
-        let (exchange, proof) = Exchange::from_response(initiate.token(), &nonce).map_err(Exception::from)?;
+    }
+
+    /// The user is left for the connection's context to settle.
+    async fn gssapi(&mut self, context: Context, first: Vec<u8>) -> Result<Identity, End> {
+        let (mut context, reply) = gssapi::step(context, first).await?;
+        let principal = context.peer().ok_or_else(|| Exception::unauthorized("Kerberos takes one step"))?.to_owned();
+        if !reply.is_empty() {
+            self.challenge(reply).await?;
+        }
+        let chosen = self.challenge(gssapi::layers(&mut context)?).await?;
+        gssapi::check_layers(&mut context, &chosen)?;
+        self.send(Sasl { state: State::Success.into(), ..Sasl::default() }).await?;
+        Ok(Identity::Kerberos { principal, user: String::new() })
+    }
+
+    async fn challenge(&mut self, token: Vec<u8>) -> Result<Vec<u8>, End> {
+        self.send(Sasl { state: State::Challenge.into(), token: Some(token), offers: Vec::new() }).await?;
+        Ok(self.receive_sasl(State::Response).await?.token.unwrap_or_default())
+    }
+
+    async fn digest(&mut self, service: &impl Service, initiate: &Sasl, nonce: &str) -> Result<Identity, End> {
+        let (exchange, proof) = Exchange::from_response(initiate.token(), nonce).map_err(Exception::from)?;
         let identifier = exchange.identifier().map_err(Exception::from)?;
         let password = service.password(identifier.clone()).await;
         let password = password.map_err(|error| error.with_code(Code::FatalUnauthorized))?;

@@ -6,6 +6,7 @@ mod client;
 mod digest;
 mod exception;
 mod frame;
+mod gssapi;
 mod handshake;
 mod server;
 mod service;

@@ -34,6 +34,7 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 /// Serves one protocol, on any number of connections.
 pub struct Server<S> {
     service: S,
+    security: heddle_security::Security,
     large_frames: Arc<Semaphore>,
 }
 
@@ -42,7 +43,11 @@ type Outgoing = (Vec<u8>, OwnedSemaphorePermit);
 
 impl<S: Service> Server<S> {
     pub fn new(service: S) -> Arc<Server<S>> {
-        Arc::new(Server { service, large_frames: Arc::new(Semaphore::new(LARGE_FRAMES_BYTES / frame::SMALL_BYTES)) })
+        Server::secured(service, Default::default())
+    }
+
+    pub fn secured(service: S, security: heddle_security::Security) -> Arc<Server<S>> {
+        Arc::new(Server { service, security, large_frames: Arc::new(Semaphore::new(LARGE_FRAMES_BYTES / frame::SMALL_BYTES)) })
     }
 
     /// Never returns. Dropping it frees the port and cuts its connections.
@@ -67,7 +72,9 @@ impl<S: Service> Server<S> {
         let (peer, _) = (stream.peer_addr(), stream.set_nodelay(true));
         let (reader, mut writer) = stream.into_split();
         let mut reader = BufReader::new(reader);
-        let handshake = Handshake { reader: &mut reader, writer: &mut writer }.run(&self.service);
+        let from = peer.as_ref().map_or(std::net::Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
+        let handshake = Handshake { reader: &mut reader, writer: &mut writer, security: &self.security, from };
+        let handshake = handshake.run(&self.service);
         let end = match timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or(Err(End::Gone)) {
             Ok(session) => {
                 let (replies, queue) = mpsc::unbounded_channel();
@@ -132,23 +139,23 @@ impl<S: Service> Server<S> {
                 _ => {}
             }
             let method = frame.next("the method's header").map_err(|error| End::Refused(header.call_id, error))?;
-            return Ok((method, Call { header, frame }));
+            return Ok((method, Call { header, protocol: S::PROTOCOL, frame }));
         }
     }
 
     async fn dispatch(&self, session: &S::Session, header: MethodHeader, call: Call) -> Result<Reply, Exception> {
         let MethodHeader { method, protocol, protocol_version } = header;
-        if protocol != S::PROTOCOL {
+        let Some(&protocol) = [S::PROTOCOL].iter().chain(S::OTHER_PROTOCOLS).find(|served| **served == protocol) else {
             let message = format!("this port serves {}, not {protocol}", S::PROTOCOL);
             let class = "org.apache.hadoop.ipc.RpcNoSuchProtocolException";
             return Err(Exception::new(class, message).with_code(Code::NoSuchProtocol));
-        }
+        };
         if protocol_version != PROTOCOL_VERSION {
             let message = format!("{protocol} is at version {PROTOCOL_VERSION}, not {protocol_version}");
             let class = "org.apache.hadoop.ipc.RPC$VersionMismatch";
             return Err(Exception::new(class, message).with_code(Code::ProtocolVersion));
         }
-        self.service.call(session, &method, call).await
+        self.service.call(session, &method, Call { protocol, ..call }).await
     }
 }
 

@@ -14,12 +14,18 @@ pub enum Identity {
     Named(String),
     /// On a server, the caller has proved that it knows this password.
     Token { identifier: Vec<u8>, password: Vec<u8> },
+    /// On a server, the caller has proved to be `principal`, and may act as `user`. A client calls as its daemon's own
+    /// principal, to a server that must be `principal`, and acts for `user` unless that is empty.
+    Kerberos { principal: String, user: String },
 }
 
 /// How callers of a service authenticate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
+    /// By Kerberos if the daemon has credentials, and else by name.
     Simple,
+    /// As `Simple`, but a token will do in the place of Kerberos.
+    Delegable,
     Token,
 }
 
@@ -27,12 +33,14 @@ pub enum Method {
 pub trait Service: Send + Sync + 'static {
     /// The name of its Java interface.
     const PROTOCOL: &str;
+    /// Those of other protocols on the same port.
+    const OTHER_PROTOCOLS: &[&str] = &[];
     const METHOD: Method;
 
     /// What it keeps for each connection.
     type Session: Send + Sync + 'static;
 
-    /// The password of the token that has this identifier. It is asked only under [`Method::Token`].
+    /// The password of the token that has this identifier. It is not asked under [`Method::Simple`].
     fn password(&self, identifier: Vec<u8>) -> impl Future<Output = Result<Vec<u8>, Exception>> + Send {
         drop(identifier);
         async { Err(Exception::unauthorized("this port takes no tokens")) }
@@ -53,6 +61,7 @@ pub trait Service: Send + Sync + 'static {
 /// A request that has yet to be read.
 pub struct Call {
     pub(crate) header: RequestHeader,
+    pub(crate) protocol: &'static str,
     pub(crate) frame: Frame,
 }
 
@@ -60,6 +69,11 @@ pub struct Call {
 pub struct Reply(pub(crate) Vec<u8>);
 
 impl Call {
+    /// Which of the service's protocols it is for.
+    pub fn protocol(&self) -> &'static str {
+        self.protocol
+    }
+
     /// Reads the request, and replies with what `method` makes of it.
     pub async fn answer<Q: Message + Default, R: Message, F: Future<Output = Result<R, Exception>>>(
         mut self,
@@ -71,8 +85,8 @@ impl Call {
     }
 
     /// For a method that the protocol does not have.
-    pub fn unknown(self, method: &str, protocol: &str) -> Result<Reply, Exception> {
-        let message = format!("Unknown method {method} called on {protocol}");
+    pub fn unknown(self, method: &str) -> Result<Reply, Exception> {
+        let message = format!("Unknown method {method} called on {}", self.protocol);
         Err(Exception::new("org.apache.hadoop.ipc.RpcNoSuchMethodException", message).with_code(Code::NoSuchMethod))
     }
 }

@@ -46,7 +46,7 @@ impl<const TOKENS: bool> Service for Toy<TOKENS> {
                 self.0.add_permits(1);
                 call.answer(async |()| Ok(true)).await
             }
-            _ => call.unknown(method, TOY),
+            _ => call.unknown(method),
         }
     }
 }

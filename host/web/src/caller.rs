@@ -28,7 +28,7 @@ pub const VIA_PROXY: &str = "1.1 heddle-proxy";
 
 /// Who calls, and how they reached the daemon.
 pub struct Caller {
-    /// Nothing vouches for it.
+    /// It has been proved if the daemon has credentials.
     pub user: String,
     /// `http://host:port`, for links back to the daemon.
     pub base: String,
@@ -53,9 +53,12 @@ impl<S: Sync> FromRequestParts<S> for Caller {
         let ends = parts.extensions.get::<Ends>().expect("the transport adds the ends");
         let params = Params::of(&parts.uri);
         let host = header(&parts.headers, HOST).parse::<Authority>();
+        let proved = parts.extensions.get::<crate::identity::Proved>().map(|proved| proved.0.as_str());
+        let is_encrypted = parts.extensions.get::<heddle_transport::Peer>().is_some_and(|peer| peer.is_encrypted);
+        let scheme = if is_encrypted { "https" } else { "http" };
         Ok(Caller {
-            user: params.text("user.name").unwrap_or(&settings.static_user).to_owned(),
-            base: host.map_or_else(|_| format!("http://{}", ends.local), |host| format!("http://{host}")),
+            user: proved.or(params.text("user.name")).unwrap_or(&settings.static_user).to_owned(),
+            base: host.map_or_else(|_| format!("{scheme}://{}", ends.local), |host| format!("{scheme}://{host}")),
             params,
             settings,
         })

@@ -61,7 +61,7 @@ impl From<Status> for Fault {
         match Reason::of(&status) {
             Reason::NotFound => Fault::not_found(message),
             Reason::AccessDenied | Reason::InvalidToken => Fault::forbidden(message),
-            Reason::Unavailable => Fault::http(StatusCode::SERVICE_UNAVAILABLE, message),
+            Reason::Unavailable | Reason::Standby => Fault::http(StatusCode::SERVICE_UNAVAILABLE, message),
             Reason::Unspecified => Fault::http(StatusCode::INTERNAL_SERVER_ERROR, message),
             _ => Fault::bad_request(message),
         }

@@ -7,12 +7,14 @@ mod caller;
 mod cluster;
 mod fault;
 mod field;
+mod identity;
 mod node;
 mod params;
 mod proxy;
 mod server;
 mod settings;
 mod shapes;
+mod standby;
 
 pub use server::Server;
 pub use settings::check;

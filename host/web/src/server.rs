@@ -8,11 +8,13 @@ use axum::{Extension, Router, middleware};
 use heddle_config::Config;
 use heddle_manager::Manager;
 use heddle_proto::v1::inspection_server::Inspection;
+use heddle_security::Security;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use crate::identity::{self, Door};
 use crate::settings::{MANAGER_KEYS, Settings, no_https};
-use crate::{caller, cluster, fault, node, proxy};
+use crate::{caller, cluster, fault, node, proxy, standby};
 
 /// Serves until it is dropped.
 pub struct Server {
@@ -30,14 +32,16 @@ impl Server {
         };
         let listener = address.listen(config, manager.address().ip())?;
         let source = source_ip(config, listener.local_addr()?.ip());
-        let routes = cluster::routes(manager.handle().clone());
+        let routes = [cluster::routes(manager.handle().clone()), proxy::routes(manager.handle().clone(), source)];
+        let [own, proxied] = routes.map(|routes| standby::redirect(routes, config, manager.handle()));
         let host = MANAGER_KEYS.named_host(config).map(|(_, host)| host);
-        Server::start(config, routes, proxy::routes(manager.handle().clone(), source), listener, host).map(Some)
+        Server::start(config, own?, proxied?, (listener, manager.handle().security().clone()), host).map(Some)
     }
 
     /// The agent binds `listener` itself, since it tells the manager of the port.
     pub fn for_agent(config: &Config, agent: impl Inspection, listener: TcpListener) -> anyhow::Result<Server> {
-        Server::start(config, node::routes(agent), Router::new(), listener, None)
+        let security = Security::read(config, heddle_security::Daemon::Agent)?;
+        Server::start(config, node::routes(agent), Router::new(), (listener, security), None)
     }
 
     /// `http://host:port`, where it listens.
@@ -54,7 +58,7 @@ impl Server {
         config: &Config,
         own: Router,
         proxied: Router,
-        listener: TcpListener,
+        (listener, security): (TcpListener, Security),
         host: Option<&str>,
     ) -> anyhow::Result<Server> {
         let own = own.fallback(fault::no_route).method_not_allowed_fallback(fault::wrong_method);
@@ -63,12 +67,15 @@ impl Server {
         let named =
             host.filter(|host| !matches!(*host, "0.0.0.0" | "[::]")).map(|host| format!("{host}:{}", address.port()));
         let tracker = settings.proxy.clone().or(named).unwrap_or_else(|| address.to_string());
+        let door = Door { security: security.clone(), https_only: heddle_transport::is_https_only(config) };
+        let scheme = if door.https_only { "https" } else { "http" };
+        let routes = routes.layer(middleware::from_fn_with_state(door, identity::authenticate));
         let routes = routes.layer(middleware::from_fn(caller::guard)).layer(Extension(settings));
         // A router's layers run after it has chosen a route, so the path is put right outside it.
         let routes = Router::new().fallback_service(routes).layer(middleware::map_request(caller::drop_final_slash));
         let mut task = JoinSet::new();
-        task.spawn(heddle_transport::serve_http(routes, listener));
-        Ok(Server { url: format!("http://{address}"), tracking_root: format!("http://{tracker}"), _task: task })
+        task.spawn(heddle_transport::serve_http(routes, heddle_transport::Listener::new(listener, security, &[])));
+        Ok(Server { url: format!("{scheme}://{address}"), tracking_root: format!("{scheme}://{tracker}"), _task: task })
     }
 }
 

@@ -39,5 +39,5 @@ pub fn check(config: &Config) -> Result<Option<Error>, Error> {
 }
 
 pub fn no_https(config: &Config) -> Error {
-    config.error("yarn.http.policy", "HTTPS is not supported, so there are no REST routes, tracking URLs or log URLs")
+    config.error("yarn.http.policy", "HTTPS needs heddle.security.credentials, so there are no REST routes or pages")
 }

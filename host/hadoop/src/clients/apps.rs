@@ -7,7 +7,7 @@ use super::{Clients, reports, times};
 use crate::Result;
 use crate::exception::{APP_NOT_FOUND, ATTEMPT_NOT_FOUND, CONTAINER_NOT_FOUND, Thrown};
 use crate::pass::Pass;
-use crate::records::{Id, alike};
+use crate::records::{Id, native_signal};
 use crate::yarn::apps_request::Scope;
 use crate::yarn::{self, Empty};
 
@@ -61,8 +61,7 @@ impl Clients {
     }
 
     pub(super) async fn signal(&self, pass: &Pass, request: yarn::SignalRequest) -> Result<Empty> {
-        let signal =
-            alike!(request.command(), yarn::SignalCommand => v1::Signal: ThreadDump GracefulShutdown ForcefulShutdown);
+        let signal = native_signal(request.command());
         let request = v1::SignalContainerRequest { container_id: request.container.text(), signal: signal.into() };
         self.manager.signal_container(pass.on(request)).await?;
         Ok(Empty {})
@@ -79,7 +78,8 @@ impl Clients {
     }
 
     pub(super) async fn app(&self, pass: &Pass, request: yarn::AppRequest) -> Result<yarn::AppResponse> {
-        Ok(yarn::AppResponse { report: reports::app(self.find(pass, request.app).await?, self.web.as_deref()) })
+        let report = reports::app(self.find(pass, request.app).await?, self.web.as_deref());
+        Ok(yarn::AppResponse { report: self.with_client_token(pass, report)? })
     }
 
     pub(super) async fn apps(&self, pass: &Pass, filter: yarn::AppsRequest) -> Result<yarn::AppsResponse> {
@@ -101,6 +101,9 @@ impl Clients {
 
     pub(super) async fn attempts(&self, pass: &Pass, request: yarn::AppRequest) -> Result<yarn::AttemptsResponse> {
         let app = self.find(pass, request.app).await?;
+        if app.hidden {
+            return Err(Reason::AccessDenied.status(format!("user {} may not view {}", pass.name()?, app.id)).into());
+        }
         let reports = app.attempts.iter().map(|attempt| reports::attempt(&app, attempt, self.web.as_deref()));
         Ok(yarn::AttemptsResponse { reports: reports.collect() })
     }

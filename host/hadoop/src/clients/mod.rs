@@ -6,6 +6,7 @@ mod queues;
 mod reports;
 mod submission;
 mod times;
+mod tokens;
 
 use heddle_ipc::{Call, Exception, Identity, Method, Reply, Service};
 use heddle_manager::Handle;
@@ -25,11 +26,20 @@ pub struct Clients {
 
 impl Service for Clients {
     const PROTOCOL: &str = protocol::CLIENT;
-    const METHOD: Method = Method::Simple;
+    const METHOD: Method = Method::Delegable;
     type Session = Pass;
 
+    async fn password(&self, identifier: Vec<u8>) -> Result<Vec<u8>, Exception> {
+        Ok(self.manager.delegation_token(identifier).await.map_err(Thrown::from)?.password)
+    }
+
     fn open(&self, caller: Identity) -> Result<Pass, Exception> {
-        Pass::of(caller)
+        match caller {
+            Identity::Token { identifier, .. } => {
+                Pass::of(Identity::Named(heddle_token::Delegation::read(&identifier).unwrap_or_default().owner))
+            }
+            other => Pass::of(other),
+        }
     }
 
     async fn call(&self, pass: &Pass, method: &str, call: Call) -> Result<Reply, Exception> {
@@ -69,15 +79,15 @@ impl Service for Clients {
                 let class = "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException";
                 Err(Exception::new(class, Thrown::not_supported(method).0.message))
             }
-            "getDelegationToken"
-            | "renewDelegationToken"
-            | "cancelDelegationToken"
-            | "getNewReservation"
+            "getDelegationToken" => answer(call, |request| self.get_token(pass, request)).await,
+            "renewDelegationToken" => answer(call, |request| self.renew_token(pass, request)).await,
+            "cancelDelegationToken" => answer(call, |request| self.cancel_token(pass, request)).await,
+            "getNewReservation"
             | "submitReservation"
             | "updateReservation"
             | "deleteReservation"
             | "listReservations" => Err(Thrown::not_supported(method).into()),
-            _ => call.unknown(method, Self::PROTOCOL),
+            _ => call.unknown(method),
         }
     }
 }

@@ -31,6 +31,7 @@ pub fn app(mut app: v1::Application, web: Option<&str>) -> yarn::AppReport {
             app.diagnostics
         },
         attempt: latest.map(|latest| latest.id),
+        client_token: None,
         host: last.host,
         port: last.port,
         tracking_url: last.tracking_url,
@@ -106,15 +107,19 @@ pub fn attempt(app: &v1::Application, attempt: &v1::Attempt, web: Option<&str>) 
 pub fn container(container: v1::Container, user: &str) -> yarn::ContainerReport {
     let node = yarn::NodeId::read(&container.node_id);
     let pages = format!("http://{}:{}", node.host, container.http_port);
+    let state = if container.exit.is_some() { yarn::ContainerState::Complete } else { yarn::ContainerState::Running };
+    let exit = container.exit.unwrap_or_default();
     yarn::ContainerReport {
         id: Id::read(&container.id),
         size: resource(container.size),
         node,
         priority: yarn::Priority { value: container.priority },
         created: container.allocated,
-        diagnostics: String::new(),
+        finished: container.finished,
+        exit_status: exit.status,
+        diagnostics: exit.diagnostics,
         log_url: format!("{pages}/node/containerlogs/{}/{user}", container.id),
-        state: yarn::ContainerState::Running.into(),
+        state: state.into(),
         node_http_address: pages,
     }
 }

@@ -39,6 +39,7 @@ impl Clients {
             max_attempts: submission.max_attempts.max(0) as u32,
             failures_validity_ms: submission.failures_validity_ms.max(0) as u64,
             keep_containers: submission.keep_containers,
+            keep_tokens: !submission.cancel_tokens,
             acls,
         };
         self.manager.submit(pass.on(request)).await?;

@@ -41,7 +41,7 @@ impl Service for Masters {
             "allocate" => answer(call, |request| self.allocate(session, request)).await,
             "registerApplicationMaster" => answer(call, |request| self.register(session, request)).await,
             "finishApplicationMaster" => answer(call, |request| self.finish(session, request)).await,
-            _ => call.unknown(method, Self::PROTOCOL),
+            _ => call.unknown(method),
         }
     }
 }
@@ -56,10 +56,12 @@ impl Masters {
         if !placement_constraints.is_empty() {
             return Err(Thrown::not_supported("placement constraints"));
         }
-        let request = v1::RegisterMasterRequest { host, port: port.max(0) as u32, tracking_url, holdings: None };
+        let request = v1::RegisterMasterRequest { host, port: port.max(0) as u32, tracking_url, ..Default::default() };
         let mut registered = self.manager.register(session.request(request)).await?.into_inner();
         let cpu = self.counts_vcores.then_some(Scheduled::Cpu);
+        let attempt = self.manager.security().kerberos().and_then(|_| registered.attempt_id.parse().ok());
         Ok(yarn::RegisterMasterResponse {
+            client_key: attempt.map(|attempt| self.manager.client_key(attempt)).transpose()?.map(|key| key.secret),
             max_allocation: resource(registered.max_allocation),
             acls: records::acls(registered.acls.unwrap_or_default()),
             node_tokens: session.new_node_tokens(0, &mut registered.kept),

@@ -48,6 +48,10 @@ pub fn container_status(status: v1::ContainerStatus) -> yarn::ContainerStatus {
     yarn::ContainerStatus { id: Id::read(&status.container_id), state: state.into(), diagnostics, exit_status }
 }
 
+pub fn native_signal(command: yarn::SignalCommand) -> v1::Signal {
+    alike!(command, yarn::SignalCommand => v1::Signal: ThreadDump GracefulShutdown ForcefulShutdown)
+}
+
 /// An absent ACL is an empty one: it names no one.
 pub fn native_acls(acls: &[yarn::AppAcl]) -> v1::Acls {
     let find = |access| acls.iter().rfind(|acl| acl.access() == access).map(|acl| acl.acl.clone()).unwrap_or_default();

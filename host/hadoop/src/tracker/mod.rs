@@ -13,7 +13,9 @@ use tokio::sync::Notify;
 
 use self::launcher::Launcher;
 use crate::exception::{Thrown, answer};
+use crate::pass::Pass;
 use crate::records::{self, CONTAINER_TOKEN, Id, Units, alike, nodes, resource};
+use crate::yarn::heartbeat_response::Credentials;
 use crate::{Result, protocol, yarn};
 
 /// The release of Hadoop whose protocols these are. A NodeManager can be set to insist on a version.
@@ -30,18 +32,18 @@ pub struct Tracker {
 impl Service for Tracker {
     const PROTOCOL: &str = protocol::TRACKER;
     const METHOD: Method = Method::Simple;
-    type Session = ();
+    type Session = Pass;
 
-    fn open(&self, _: Identity) -> std::result::Result<(), Exception> {
-        Ok(())
+    fn open(&self, caller: Identity) -> std::result::Result<Pass, Exception> {
+        Pass::of(caller)
     }
 
-    async fn call(&self, (): &(), method: &str, call: Call) -> std::result::Result<Reply, Exception> {
+    async fn call(&self, pass: &Pass, method: &str, call: Call) -> std::result::Result<Reply, Exception> {
         match method {
-            "nodeHeartbeat" => answer(call, |request| self.heartbeat(request)).await,
-            "registerNodeManager" => answer(call, |request| self.register(request)).await,
-            "unRegisterNodeManager" => answer(call, |request| self.unregister(request)).await,
-            _ => call.unknown(method, Self::PROTOCOL),
+            "nodeHeartbeat" => answer(call, |request| self.heartbeat(pass, request)).await,
+            "registerNodeManager" => answer(call, |request| self.register(pass, request)).await,
+            "unRegisterNodeManager" => answer(call, |request| self.unregister(pass, request)).await,
+            _ => call.unknown(method),
         }
     }
 }
@@ -51,8 +53,17 @@ impl Tracker {
         Tracker { manager, units, launcher: Arc::default(), waker: Arc::default() }
     }
 
-    async fn register(&self, request: yarn::RegisterNodeRequest) -> Result<yarn::RegisterNodeResponse> {
-        let id = node_id(&request.node)?;
+    /// The node, if the caller may speak for it.
+    fn speaker(&self, pass: &Pass, node: &yarn::NodeId) -> Result<heddle_core::NodeId> {
+        let id = node_id(node)?;
+        let check = |kerberos: &Arc<heddle_security::Kerberos>| kerberos.check_node(pass.principal().unwrap_or_default(), &id.host);
+        self.manager.security().kerberos().map_or(Ok(()), check).map_err(|cause| v1::Reason::AccessDenied.status(cause))?;
+        Ok(id)
+    }
+
+    async fn register(&self, pass: &Pass, request: yarn::RegisterNodeRequest) -> Result<yarn::RegisterNodeResponse> {
+        let id = self.speaker(pass, &request.node)?;
+        let survivors = request.containers.iter().map(|it| self.survivor(it)).collect::<Result<_>>()?;
         let containers = request.containers.into_iter().map(|it| yarn::ContainerStatus {
             id: it.id,
             state: it.state,
@@ -67,7 +78,7 @@ impl Tracker {
             http_port: request.http_port.max(0) as u32,
             report: Some(report(status, request.labels, request.attributes)),
             application_ids: request.applications.iter().map(Id::text).collect(),
-            survivors: Vec::new(),
+            survivors,
         };
         self.launcher.forget_node(&id);
         let orders = self.manager.register_node(id, registration, self.waker.clone()).await?;
@@ -84,15 +95,32 @@ impl Tracker {
         })
     }
 
-    async fn heartbeat(&self, request: yarn::HeartbeatRequest) -> Result<yarn::HeartbeatResponse> {
-        let (id, response_id) = (node_id(&request.status.node)?, request.status.response_id as u32);
+    fn survivor(&self, container: &yarn::register_node_request::Recovered) -> Result<v1::Survivor> {
+        Ok(v1::Survivor {
+            container_id: container.id.text(),
+            size: Some(self.units.native(container.size.clone())?),
+            priority: container.priority.value,
+            request_id: container.request_id,
+            version: container.version,
+            allocated: container.created,
+            partition: container.label.clone(),
+        })
+    }
+
+    async fn heartbeat(&self, pass: &Pass, request: yarn::HeartbeatRequest) -> Result<yarn::HeartbeatResponse> {
+        let (id, response_id) = (self.speaker(pass, &request.status.node)?, request.status.response_id as u32);
         let mut report = report(request.status, request.labels, request.attributes);
         report.containers.extend(self.launcher.failures(&id));
         let (container_key_id, node_key_id) = (request.container_key.id, request.node_key.id);
-        let heartbeat = v1::Heartbeat { response_id, report: Some(report), container_key_id, node_key_id };
+        let (report, renewed_digest, events) = (Some(report), request.credentials_version, Vec::new());
+        let heartbeat = v1::Heartbeat { response_id, report, container_key_id, node_key_id, renewed_digest, events };
         let mut orders = self.manager.heartbeat(id.clone(), heartbeat, self.waker.clone()).await?;
         self.launcher.follow(&id, &mut orders);
+        let renewed = orders.renewed.take().unwrap_or(v1::Renewed { digest: renewed_digest, ..Default::default() });
+        let credentials = |(app, token_file): (String, _)| Credentials { app: Id::read(&app), token_file };
         Ok(yarn::HeartbeatResponse {
+            credentials_version: renewed.digest,
+            credentials: renewed.credentials.into_iter().map(credentials).collect(),
             action: action(&orders).into(),
             response_id: orders.response_id,
             container_key: orders.container_key.map(key),
@@ -110,8 +138,8 @@ impl Tracker {
         })
     }
 
-    async fn unregister(&self, request: yarn::UnregisterNodeRequest) -> Result<yarn::Empty> {
-        let id = node_id(&request.node)?;
+    async fn unregister(&self, pass: &Pass, request: yarn::UnregisterNodeRequest) -> Result<yarn::Empty> {
+        let id = self.speaker(pass, &request.node)?;
         self.launcher.forget_node(&id);
         self.manager.unregister_node(id).await?;
         Ok(yarn::Empty {})

@@ -18,6 +18,7 @@ use heddle_manager::Handle;
 pub use apps::{find, tracking_page};
 
 use crate::fault::unsupported_route;
+use crate::standby;
 
 /// YARN's other routes, beneath the same prefix.
 const UNSUPPORTED: &[&str] = &[
@@ -72,6 +73,7 @@ pub fn routes(manager: Handle) -> Router {
         .fold(rest, |rest, path| rest.route(&format!("/ws/v1/cluster{path}"), any(unsupported_route)));
     rest.route("/ws/v1/cluster", get(overview::info))
         .route("/", get(async || Redirect::temporary("/cluster")))
+        .route("/isActive", get(standby::is_active))
         .route("/cluster", get(pages::cluster))
         .route("/cluster/app/{app}", get(pages::application))
         .with_state(manager)

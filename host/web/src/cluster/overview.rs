@@ -10,24 +10,28 @@ use super::{apps, nodes};
 use crate::caller::Caller;
 use crate::fault::Result;
 use crate::shapes::{HADOOP_VERSION, Json, merged, percent, resource, size, sum};
+use crate::standby;
 
 pub async fn describe(manager: &Handle, caller: &Caller) -> Result<v1::ClusterInfo> {
     Ok(manager.get_cluster(caller.asks(v1::GetClusterRequest::default())).await?.into_inner())
 }
 
+/// A manager on standby has no cluster, and so gives no id.
 pub async fn info(State(manager): State<Handle>, caller: Caller) -> Result<Json> {
-    let cluster = describe(&manager, &caller).await?;
-    let build = format!("{HADOOP_VERSION} from Heddle {}", cluster.version);
-    Ok(Json(json!({ "clusterInfo": {
-        "id": cluster.started,
-        "startedOn": cluster.started,
+    let is_active = standby::role(&manager).await?.active;
+    let started = if is_active { Some(describe(&manager, &caller).await?.started) } else { None };
+    let build = format!("{HADOOP_VERSION} from Heddle {}", env!("CARGO_PKG_VERSION"));
+    let info = json!({
+        "id": started,
+        "startedOn": started,
         "state": "STARTED",
-        "haState": "ACTIVE",
+        "haState": if is_active { "ACTIVE" } else { "STANDBY" },
         "resourceManagerVersion": HADOOP_VERSION,
         "resourceManagerBuildVersion": build,
         "hadoopVersion": HADOOP_VERSION,
         "hadoopBuildVersion": build,
-    }})))
+    });
+    Ok(Json(json!({ "clusterInfo": merged([info]) })))
 }
 
 pub async fn user(caller: Caller) -> Json {

@@ -66,6 +66,7 @@ fn read(body: Field) -> Result<v1::SubmitRequest> {
     };
     // YARN's default for each of these is -1, and it takes any number below 1 as unset.
     let positive = |name| Ok::<_, Fault>(body.get(name)?.integer::<i64>()?.unwrap_or(0).max(0) as u64);
+    let cancel_tokens = body.get("cancel-tokens-when-complete")?;
     Ok(v1::SubmitRequest {
         application_id: body.get("application-id")?.required()?.text()?,
         name: body.get("application-name")?.text()?,
@@ -78,6 +79,7 @@ fn read(body: Field) -> Result<v1::SubmitRequest> {
         max_attempts: positive("max-app-attempts")?.try_into().unwrap_or(u32::MAX),
         failures_validity_ms: positive("attempt-failures-validity-interval")?,
         keep_containers: body.get("keep-containers-across-application-attempts")?.flag()?,
+        keep_tokens: !cancel_tokens.is_absent() && !cancel_tokens.flag()?,
         acls: Some(v1::Acls { view, modify }),
         ..Default::default()
     })

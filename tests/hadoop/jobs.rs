@@ -1,0 +1,186 @@
+//! Spark, MapReduce and Flink, each as it is released.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::harness::{Process, Sandbox, text, until};
+use crate::http::get;
+use crate::site::{QUICK_JVM, Site, WEB, assert_has};
+use crate::tools::{isolated, source, tool};
+
+const SUMS: &str = "[(0, 166833), (1, 166167), (2, 166500)]";
+
+/// Submits `spark_sums.py` with these settings, each without its `spark.`.
+pub fn spark_submit(site: &Site, mode: &str, settings: &[&str]) -> Process {
+    let home = format!("{}/pyspark", tool("spark"));
+    let python = Command::new("python3").args(["-c", "import sys; print(end=sys.executable)"]).output().unwrap().stdout;
+    let mut command = site.client(format!("{home}/bin/spark-submit"));
+    command.env("SPARK_HOME", &home).env("PYSPARK_PYTHON", String::from_utf8(python).unwrap());
+    command.env("SPARK_SUBMIT_OPTS", QUICK_JVM).env("SPARK_LAUNCHER_OPTS", QUICK_JVM);
+    command.args(["--master", "yarn", "--deploy-mode", mode, "--name", "sums"]);
+    let mut all = vec![
+        format!("yarn.jars=local:{home}/jars/*"),
+        format!("yarn.stagingDir=file://{}", site.sandbox.path("staging").display()),
+        format!("local.dir={}", site.sandbox.path("tmp").display()),
+    ];
+    all.extend(["driver", "executor", "yarn.am"].map(|jvm| format!("{jvm}.extraJavaOptions={QUICK_JVM}")));
+    let quick = ["driver.memory=512m", "executor.memory=512m", "yarn.maxAppAttempts=1", "yarn.report.interval=200ms"];
+    all.extend(quick.iter().chain(settings).map(|&setting| setting.into()));
+    all.iter().for_each(|setting| _ = command.arg("--conf").arg(format!("spark.{setting}")));
+    site.launch(command.arg(source("tests/hadoop/programs/spark_sums.py")).arg(site.sandbox.path("")))
+}
+
+/// Lets `spark_sums.py` end, and asserts that it succeeds with the right answer.
+#[track_caller]
+pub fn assert_sums(site: &Site, job: Process) {
+    site.sandbox.write("finish", "");
+    site.finish(job).success();
+    assert_eq!(site.await_lines("answer", 1), [SUMS]);
+    assert_eq!(site.await_app("sums", "FINISHED")["final_status"], "SUCCEEDED");
+    site.heddle(&["admin", "audit"]).success();
+}
+
+#[test]
+fn spark_runs_in_cluster_mode_and_shows_its_page() {
+    isolated(&["spark"], || {
+        let site = Site::start(&[]);
+        let _agents = [(); 2].map(|()| site.add_agent(&[]));
+        let job = spark_submit(&site, "cluster", &["executor.instances=2", "executor.memory=2g"]);
+        site.await_lines("shuffled", 1);
+        assert_eq!(BTreeSet::from_iter(site.running_containers().iter().map(|it| text(&it["node_id"]))).len(), 2);
+
+        let app = site.await_app("sums", "RUNNING");
+        let root = format!("/proxy/{}", text(&app["id"]));
+        assert_eq!(get(&format!("{WEB}{root}/")).header("location"), Some(&*format!("{root}/jobs/")));
+        assert_has(&get(&format!("{WEB}{root}/jobs/")).text(), &["Spark Jobs", &format!("{root}/static/")]);
+        site.sandbox.write("reduce", "");
+        assert_sums(&site, job);
+    });
+}
+
+#[test]
+fn spark_in_client_mode_allocates_dynamically_and_survives_a_killed_executor_and_a_scheduler_swap() {
+    isolated(&["spark"], || {
+        let shuffle = format!(
+            "exec java {QUICK_JVM} -cp '{}/pyspark/jars/*' org.apache.spark.deploy.ExternalShuffleService",
+            tool("spark")
+        );
+        let site = Site::start(&[]);
+        let _agent = site.add_agent(&[
+            ("yarn.nodemanager.aux-services", "spark_shuffle"),
+            ("heddle.aux-services.spark_shuffle.command", &shuffle),
+        ]);
+        let settings = [
+            "ui.enabled=false",
+            "shuffle.service.enabled=true",
+            "dynamicAllocation.enabled=true",
+            "dynamicAllocation.maxExecutors=1",
+            "dynamicAllocation.executorIdleTimeout=2s",
+            "yarn.scheduler.heartbeat.interval-ms=200",
+        ];
+        let job = spark_submit(&site, "client", &settings);
+        site.await_lines("shuffled", 1);
+        until("the idle executor is given back", || site.running_containers().len() == 1);
+
+        site.sandbox.write("reduce", "");
+        let second = site.await_lines("reduces", 3).remove(2);
+        site.sandbox
+            .write("manager/plugins/capacity.wasm", fs::read(source("plugins/dist/scheduler/capacity.wasm")).unwrap());
+        until("the new scheduler serves", || {
+            site.list(&["plugin", "list"]).iter().any(|plugin| plugin["active"] == true && plugin["file"] != "")
+        });
+        site.heddle(&["container", "signal", &second, "kill"]).success();
+        let third = site.await_lines("reduces", 4).remove(3);
+        assert_sums(&site, job);
+
+        let maps = site.await_lines("maps", 4);
+        assert_eq!(maps.len(), 4, "the service had the first executor's output, so no map ran twice");
+        assert!(maps[0] < second && second < third, "{maps:?} {second} {third}");
+    });
+}
+
+/// Starts HDFS, as the site's default file system.
+fn start_hdfs(site: &Site) -> Process {
+    let hdfs = site.launch(site.java("shaded").arg("Hdfs"));
+    site.patiently("HDFS is ready", || hdfs.stdout().contains("ready").then_some(()));
+    hdfs
+}
+
+#[test]
+fn mapreduce_counts_words_on_hdfs_across_two_agents() {
+    isolated(&["plain", "programs"], || {
+        let sandbox = Sandbox::new();
+        let (conf, files) = (sandbox.path("manager"), sandbox.path("hadoop"));
+        let file_system = [("fs.defaultFS", "hdfs://localhost:8020"), ("hadoop.tmp.dir", files.to_str().unwrap())];
+        sandbox.write_keys("manager/core-site.xml", &file_system);
+        sandbox.write_keys("manager/hdfs-site.xml", &[("dfs.replication", "1")]);
+        let (classpath, jvm) = (format!("{},{}/*", conf.display(), tool("plain")), format!("-Xmx400m {QUICK_JVM}"));
+        // One task fits beside the AM, and one on the other agent.
+        let mut keys = vec![
+            ("mapreduce.framework.name", "yarn"),
+            ("mapreduce.application.classpath", &classpath),
+            ("yarn.app.mapreduce.am.command-opts", &jvm),
+            ("yarn.app.mapreduce.am.resource.mb", "1024"),
+            ("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", "100"),
+            ("mapreduce.job.reduce.slowstart.completedmaps", "1"),
+            ("mapreduce.am.max-attempts", "1"),
+        ];
+        keys.extend(["mapreduce.map.java.opts", "mapreduce.reduce.java.opts"].map(|key| (key, jvm.as_str())));
+        keys.extend(["mapreduce.map.memory.mb", "mapreduce.reduce.memory.mb"].map(|key| (key, "3072")));
+        sandbox.write_keys("manager/mapred-site.xml", &keys);
+        for (name, words) in [("a", "to be or not to be"), ("b", "be quick"), ("c", "or not größe")] {
+            sandbox.write(Path::new("input").join(name), words);
+        }
+        let shared = [("yarn.nodemanager.aux-services", "mapreduce_shuffle"), ("yarn.log-aggregation-enable", "true")];
+        let site = Site::start_in(sandbox, &shared);
+        let _hdfs = start_hdfs(&site);
+        let agents = [(); 2].map(|()| site.add_agent(&file_system));
+
+        let output = site.finish(site.launch(site.java("shaded").args(["WordCount", "input"]))).success();
+        let counts = BTreeSet::from_iter(output.lines());
+        assert_eq!(Vec::from_iter(counts), ["be\t3", "größe\t1", "not\t2", "or\t2", "quick\t1", "to\t2"]);
+        let app = site.await_app("words", "FINISHED");
+        assert_eq!(app["final_status"], "SUCCEEDED");
+
+        // The AM lingers for its client, and its node's logs are gathered after that.
+        until("the AM has gone", || site.running_containers().is_empty());
+        let on_each = agents.each_ref().map(|agent| format!("on {}", agent.address.replace(':', "_")));
+        let logs = site.patiently("both agents' logs are on HDFS", || {
+            let logs = site.yarn(&format!("logs -applicationId {} -log_files syslog", text(&app["id"]))).stdout;
+            on_each.iter().all(|node| logs.contains(node)).then_some(logs)
+        });
+        assert_eq!(logs.matches("Starting flush of map output").count(), 3, "{logs}");
+        assert_eq!(logs.matches("about to shuffle output of map").count(), 6, "{logs}");
+    });
+}
+
+#[test]
+fn flink_finishes_a_job_in_application_mode() {
+    isolated(&["shaded", "flink"], || {
+        let (home, hadoop) = (format!("{}/pyflink", tool("flink")), tool("shaded"));
+        let sandbox = Sandbox::new();
+        let jars = ["hadoop-client-api", "hadoop-client-runtime", "commons-logging"].map(|name| {
+            let mut jars = fs::read_dir(&hadoop).unwrap().map(|entry| entry.unwrap().path().display().to_string());
+            jars.find(|jar| jar.contains(name)).unwrap()
+        });
+        let classpath = format!("{},{}", sandbox.path("manager").display(), jars.join(","));
+        let site = Site::start_in(sandbox, &[("yarn.application.classpath", &classpath)]);
+        let _agent = site.add_agent(&[]);
+
+        let mut javac = site.client("javac");
+        javac.args(["-proc:none", "-Xlint:all,-path", "-Werror", "-d", "classes", "-cp", &format!("{home}/lib/*")]);
+        site.launch(javac.arg(source("tests/hadoop/programs/flink/Sums.java"))).wait().success();
+        site.launch(site.client("jar").args(["-cfe", "sums.jar", "Sums", "-C", "classes", "."])).wait().success();
+
+        let mut flink = site.client(format!("{home}/bin/flink"));
+        flink.env("HADOOP_CLASSPATH", jars.join(":")).env("FLINK_LOG_DIR", site.sandbox.path("tmp"));
+        flink.env("JVM_ARGS", QUICK_JVM).args(["run", "-t", "yarn-application", "-Dyarn.application.name=sums"]);
+        flink.arg(format!("-Dyarn.staging-directory=file://{}", site.sandbox.path("staging").display()));
+        flink.args(["jobmanager", "taskmanager"].map(|jvm| format!("-Denv.java.opts.{jvm}={QUICK_JVM}")));
+        site.finish(site.launch(flink.arg("sums.jar").arg(site.sandbox.path("answer")))).success();
+        assert_eq!(site.await_lines("answer", 1), ["[250000, 250500]"]);
+        assert_eq!(site.await_app("sums", "FINISHED")["final_status"], "SUCCEEDED");
+    });
+}
