@@ -31,6 +31,7 @@ impl<const TOKENS: bool> Service for Toy<TOKENS> {
 
     fn open(&self, caller: Identity) -> Result<String, Exception> {
         match caller {
+            Identity::Kerberos { .. } => unreachable!("this server has no keytab"),
             Identity::Named(name) => Ok(name),
             Identity::Token { identifier, .. } => Ok(format!("bearer of {}", identifier.escape_ascii())),
         }

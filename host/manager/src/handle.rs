@@ -44,6 +44,8 @@ pub(crate) struct Shared {
     pub limits: Limits,
     pub audit: AuditLog,
     pub history: History,
+    /// Whether applications' tokens are, or are about to be, kept alive.
+    pub renews_tokens: std::sync::atomic::AtomicBool,
     pub groups: Swapped<Groups>,
     pub racks: Swapped<Racks>,
     pub catalog: Swapped<Catalog>,
@@ -98,6 +100,7 @@ impl Handle {
             clock,
             key_intervals: site.key_intervals,
             keys: Keys::new(meta, site.key_intervals, &site.settings),
+            renews_tokens: site.security.kerberos().is_some().into(),
             security: site.security,
             limits: site.limits,
             audit: AuditLog::new(data),

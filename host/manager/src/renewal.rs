@@ -138,7 +138,12 @@ struct Renewer {
 
 impl Handle {
     /// Renews tokens for as long as it is polled, whenever this manager is the active one.
-    pub async fn renew_tokens(self, issuers: Arc<dyn Issuers>) {
+    pub fn renew_tokens(self, issuers: Arc<dyn Issuers>) -> impl Future<Output = ()> {
+        self.0.renews_tokens.store(true, std::sync::atomic::Ordering::Relaxed);
+        self.keep_renewing(issuers)
+    }
+
+    async fn keep_renewing(self, issuers: Arc<dyn Issuers>) {
         let linger_ms = self.0.limits.token_linger_ms;
         let renewer = Renewer { handle: self, issuers, calls: Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE)) };
         // Each token has a task of its own, so that one that fails or hangs touches no other.

@@ -18,7 +18,7 @@ pub use listen::{address, bind, listen, listen_or_elsewhere};
 pub use metadata::{token, user};
 pub use serve::serve;
 pub use sharing::serve_sharing;
-pub use web_address::{WebAddress, WebKeys};
+pub use web_address::{WebAddress, WebKeys, is_https_only};
 
 /// The largest message in either direction. Each service applies it to itself.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

@@ -9,7 +9,18 @@ use crate::listen::{bind, explain, listen_or_elsewhere, resolve};
 
 const POLICY_KEY: &str = "yarn.http.policy";
 
+/// Each plain key, with the one that takes its place under `HTTPS_ONLY` and that one's default port.
+const HTTPS_KEYS: [(&str, &str, u16); 2] = [
+    ("yarn.resourcemanager.webapp.address", "yarn.resourcemanager.webapp.https.address", 8090),
+    ("yarn.nodemanager.webapp.address", "yarn.nodemanager.webapp.https.address", 8044),
+];
+
+pub fn is_https_only(config: &Config) -> bool {
+    config.text(POLICY_KEY).is_some_and(|policy| policy.eq_ignore_ascii_case("HTTPS_ONLY"))
+}
+
 /// The keys that place one daemon's HTTP listener.
+#[derive(Clone, Copy)]
 pub struct WebKeys {
     /// Gives `host:port`. Either part may be left out.
     pub address: &'static str,
@@ -33,12 +44,23 @@ pub struct WebAddress {
 }
 
 impl WebKeys {
-    /// `None` if the config forbids plain HTTP. The rule of [`crate::address`] holds. It may block on a name lookup.
+    /// The keys that count under the config's `yarn.http.policy`.
+    pub fn under_policy(self, config: &Config) -> WebKeys {
+        let secure = HTTPS_KEYS.into_iter().find(|&(plain, ..)| plain == self.address && is_https_only(config));
+        secure.map_or(self, |(_, address, default_port)| WebKeys { address, default_port, ..self })
+    }
+
+    /// `None` if the config forbids plain HTTP and gives no certificate. The rule of [`crate::address`] holds. It may
+    /// block on a name lookup.
     pub fn read(&self, config: &Config) -> Result<Option<WebAddress>, Error> {
+        self.under_policy(config).read_own(config)
+    }
+
+    fn read_own(&self, config: &Config) -> Result<Option<WebAddress>, Error> {
         let (_, port) = self.parts(config)?;
         let resolve = |key, host: &str| resolve(config, key, host, &format!(":{}", port.unwrap_or(self.default_port)));
         let (bind_host, named_host) = (config.text(self.bind_host), self.named_host(config));
-        if config.text(POLICY_KEY).is_some_and(|policy| policy.eq_ignore_ascii_case("HTTPS_ONLY")) {
+        if is_https_only(config) && config.text(heddle_security::CREDENTIALS_KEY).is_none() {
             return Ok(None);
         }
         let found = match (bind_host, named_host) {
@@ -60,7 +82,8 @@ impl WebKeys {
 
     /// The host at which others look for the daemon, and the key that says so.
     pub fn named_host<'a>(&self, config: &'a Config) -> Option<(&'static str, &'a str)> {
-        let own = self.parts(config).ok().and_then(|(host, _)| Some((self.address, host?)));
+        let keys = self.under_policy(config);
+        let own = keys.parts(config).ok().and_then(|(host, _)| Some((keys.address, host?)));
         let hostname = config.text(self.hostname).map(|host| (self.hostname, host));
         own.or(hostname)
     }

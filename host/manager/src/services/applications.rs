@@ -71,7 +71,8 @@ impl Applications for Handle {
         let (caller, request) = self.open(request).await?;
         self.0.limits.submissions.admit(&caller.user).await?;
         let subject = format!("{:.200} into {:.200}", request.name, request.queue);
-        let tokens = renewal::note_for(&request, &caller.user, || self.service_user())?;
+        let renews = self.0.renews_tokens.load(std::sync::atomic::Ordering::Relaxed);
+        let tokens = renewal::note_for(&request, &caller.user, || self.service_user().filter(|_| renews))?;
         let submission = wire::submission(request)?;
         self.command(caller, ("Submit", subject), |State { cluster, policies, .. }: &mut State, caller| {
             cluster.submit(policies, caller, submission).inspect(|&id| renewal::keep(cluster, id, tokens))
