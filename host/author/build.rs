@@ -28,7 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let sdk = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../plugin-sdk");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let mut found = Vec::new();
-    for folder in ["wit", "src", "templates"] {
+    for folder in ["wit", "src", "languages", "templates"] {
         println!("cargo::rerun-if-changed={}", sdk.join(folder).display());
         walk(&sdk.join(folder), folder, &mut found)?;
     }
@@ -38,7 +38,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         rename_world: Some("bindings".into()),
         autodrop_borrows: wit_bindgen_c::Enabled::Yes,
         // Without this, each name would start with `heddle_plugin_`.
-        rename: interfaces(&sdk)?.into_iter().map(|name| (format!("heddle:plugin/{name}@1.0.0"), name)).collect(),
+        rename: interfaces(&sdk)?
+            .into_iter()
+            .map(|name| (format!("heddle:plugin/{name}@1.0.0"), name.replace('-', "_")))
+            .collect(),
         ..Default::default()
     };
     let go = wit_bindgen_go::Opts {
@@ -57,7 +60,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 let name = format!("bindings/{language}/{kind}/{name}");
                 let path = out.join(&name);
                 fs::create_dir_all(path.parent().ok_or("no folder")?)?;
-                fs::write(&path, content)?;
+                fs::write(&path, with_own_go_packages(str::from_utf8(content)?, kind))?;
                 found.push((name, path));
             }
         }
@@ -69,6 +72,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         writeln!(list, "({name:?}, include_str!({path:?})),")?;
     }
     Ok(fs::write(out.join("embedded.rs"), list + "]")?)
+}
+
+/// Points generated Go at the packages in `plugin-sdk/languages/go`, so that a build downloads nothing.
+fn with_own_go_packages(source: &str, kind: &str) -> String {
+    let source = source.replace("go.bytecodealliance.org/pkg/wit/", "plugin/build/wit/");
+    ["plugin", kind].iter().fold(source, |source, interface| {
+        let package = format!("export_heddle_plugin_{interface}");
+        source.replace(&format!("\"plugin/{package}\""), &format!("{package} \"plugin/build/heddle\""))
+    })
 }
 
 fn interfaces(sdk: &Path) -> Result<Vec<String>, Box<dyn Error>> {

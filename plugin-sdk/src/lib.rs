@@ -37,10 +37,12 @@ pub mod executor;
 pub mod export;
 pub mod health;
 pub mod log;
+pub mod metrics;
 pub mod order;
 pub mod placement;
 pub mod scheduler;
 mod settings;
+mod typed;
 
 pub use bindings::types::{Queue, QueueState, Submission};
 pub use settings::{Invalid, Note, Settings, Severity};

@@ -1,12 +1,14 @@
 //! A plugin's settings, and what it has to say about them.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use crate::bindings::common::exports::heddle::plugin::plugin::Configured;
 pub use crate::bindings::common::exports::heddle::plugin::plugin::{Note, Severity};
+
+const MAX_UNSET_KEYS: usize = 100;
 
 /// Why a plugin cannot work with its settings. Heddle adds the key's file and line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +36,8 @@ impl std::error::Error for Invalid {}
 #[derive(Debug, Default)]
 pub struct Settings {
     values: BTreeMap<String, Value>,
+    /// The keys that were read and are not set, for `heddle plugin inspect` to show.
+    unset: RefCell<BTreeSet<String>>,
     notes: Vec<Note>,
     needs: Vec<String>,
 }
@@ -63,7 +67,13 @@ impl Settings {
 
     /// The value as it was written, spaces included.
     pub fn raw(&self, key: &str) -> Option<&str> {
-        let value = self.values.get(key)?;
+        let Some(value) = self.values.get(key) else {
+            let mut unset = self.unset.borrow_mut();
+            if unset.len() < MAX_UNSET_KEYS {
+                unset.insert(key.into());
+            }
+            return None;
+        };
         value.read.set(true);
         Some(&value.text)
     }
@@ -120,7 +130,7 @@ impl Settings {
     }
 
     pub(crate) fn into_configured(self) -> Configured {
-        let used = self.values.into_iter().filter(|(_, value)| value.read.get()).map(|(key, _)| key).collect();
-        Configured { notes: self.notes, used, needs: self.needs }
+        let used = self.values.into_iter().filter(|(_, value)| value.read.get()).map(|(key, _)| key);
+        Configured { notes: self.notes, used: used.chain(self.unset.into_inner()).collect(), needs: self.needs }
     }
 }

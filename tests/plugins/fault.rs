@@ -2,16 +2,20 @@
 
 use std::hint::black_box;
 
-use heddle_plugin_sdk::Settings;
+use heddle_plugin_sdk::{Settings, log};
 
 pub struct Fault(pub String);
 
 impl Fault {
     pub fn read(settings: &Settings) -> Fault {
-        Fault(settings.text("fault").unwrap_or_default().into())
+        let fault = settings.text("fault").unwrap_or_default();
+        if let Some(fault) = fault.strip_suffix("-at-start") {
+            Fault(fault.into()).strike();
+        }
+        Fault(fault.into())
     }
 
-    /// Returns only if there is no fault, or one that is peculiar to a kind.
+    /// Returns only if there is no fault, one that the host lets pass, or one that is peculiar to a kind.
     pub fn strike(&self) {
         match self.0.as_str() {
             "loop" => loop {
@@ -21,7 +25,50 @@ impl Fault {
             "hog" => loop {
                 black_box(vec![1u8; 1 << 20].leak());
             },
+            "recurse" => _ = recurse(0),
+            "flood" => (0..1000).for_each(log::info),
+            #[cfg(target_family = "wasm")]
+            other => through_wasi(other),
+            #[cfg(not(target_family = "wasm"))]
             _ => {}
         }
+    }
+
+    /// A text of 2 MiB, if the fault is `huge`.
+    #[allow(dead_code)]
+    pub fn huge(&self) -> Option<String> {
+        (self.0 == "huge").then(|| "x".repeat(2 << 20))
+    }
+}
+
+#[inline(never)]
+fn recurse(depth: u32) -> u32 {
+    // With nothing on its own stack, it is the host's that runs out.
+    if depth == u32::MAX { 0 } else { recurse(depth + 1).rotate_left(1) ^ recurse(depth + 2) }
+}
+
+#[cfg(target_family = "wasm")]
+fn through_wasi(fault: &str) {
+    use wasip2::clocks::monotonic_clock::subscribe_duration;
+
+    match fault {
+        "sleep" => subscribe_duration(3_600_000_000_000).block(),
+        "doze" => loop {
+            subscribe_duration(1_000_000).block();
+        },
+        "handles" => loop {
+            std::mem::forget(subscribe_duration(0));
+        },
+        "socket" => drop(wasip2::sockets::instance_network::instance_network()),
+        "exit" => wasip2::cli::exit::exit(Ok(())),
+        "snoop" => {
+            let folders = wasip2::filesystem::preopens::get_directories().len();
+            let variables = wasip2::cli::environment::get_environment().len();
+            let input = wasip2::cli::stdin::get_stdin().blocking_read(1).map_or(0, |bytes| bytes.len());
+            let file = heddle_plugin_sdk::bindings::host::setting_file("fault").is_ok();
+            let line = format!("found {folders} folders, {variables} variables, {input} bytes; read a file: {file}\n");
+            wasip2::cli::stdout::get_stdout().blocking_write_and_flush(line.as_bytes()).unwrap();
+        }
+        _ => {}
     }
 }

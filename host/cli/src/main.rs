@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{admin, app, config, container, daemon, logs, node, plugin, queue};
+use crate::commands::{admin, app, config, container, daemon, logs, node, plugin, queue, reservation};
 use crate::output::terminal;
 use crate::target::Remote;
 
@@ -43,8 +43,10 @@ enum Command {
     Node(Remote<node::Command>),
     /// List and refresh queues
     Queue(Remote<queue::Command>),
-    /// List plugins
-    Plugin(Remote<plugin::Command>),
+    /// Reserve room ahead of time
+    Reservation(Remote<reservation::Command>),
+    /// Write, test, install and roll back plugins
+    Plugin(plugin::Args),
     /// See and change the cluster as a whole
     Admin(Remote<admin::Command>),
     /// Print the logs of an application or a container
@@ -66,7 +68,8 @@ impl Command {
             Command::Container(remote) => remote.execute(container::execute).await,
             Command::Node(remote) => remote.execute(node::execute).await,
             Command::Queue(remote) => remote.execute(queue::execute).await,
-            Command::Plugin(remote) => remote.execute(plugin::execute).await,
+            Command::Reservation(remote) => remote.execute(reservation::execute).await,
+            Command::Plugin(args) => plugin::execute(args).await,
             Command::Admin(remote) => admin::execute(remote).await,
             Command::Logs(args) => logs::execute(args).await,
         }

@@ -39,6 +39,7 @@ macro_rules! kinds {
 
 kinds! {
     scheduler "scheduler-plugin",
+    planner "planning-scheduler-plugin",
     order "order-plugin",
     placement "placement-plugin",
     health "health-plugin",

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use heddle_core::{Candidate, Change, Queue, QueueState, Refusal, Resources};
+use heddle_core::{Candidate, Change, Condition, Owners, Queue, QueueState, Refusal, Resources};
 
 use crate::bindings::{changes, proposals, types};
 
-fn amounts(resources: &Resources) -> Vec<i64> {
+pub(crate) fn amounts(resources: &Resources) -> Vec<i64> {
     resources.as_slice().to_vec()
 }
 
@@ -67,9 +67,29 @@ pub(crate) fn refusal(refusal: Refusal) -> proposals::Refusal {
     }
 }
 
-pub(crate) fn change(change: &Change) -> changes::Change {
+fn condition(condition: &Condition) -> changes::Condition {
+    match condition.clone() {
+        Condition::Attribute { name, value, equal: true } => {
+            changes::Condition::Has(changes::Attribute { name, value })
+        }
+        Condition::Attribute { name, value, .. } => changes::Condition::Lacks(changes::Attribute { name, value }),
+        Condition::Tags(heddle_core::Cardinality { tag, owners, by_rack, min, max }) => {
+            let owners = match owners {
+                Owners::Own => changes::Owners::Asker,
+                Owners::Others => changes::Owners::Others,
+                Owners::All => changes::Owners::All,
+                Owners::App(sequence) => changes::Owners::App(sequence),
+                Owners::Tagged(tag) => changes::Owners::Tagged(tag),
+            };
+            changes::Condition::Tags(changes::Cardinality { tag, owners, by_rack, min, max })
+        }
+    }
+}
+
+/// `None` for a change that is not for the scheduler itself.
+pub(crate) fn change(change: &Change) -> Option<changes::Change> {
     use changes::Change as Wit;
-    match *change {
+    Some(match *change {
         Change::PartitionSet { partition, ref name, exclusive } => {
             Wit::PartitionSet(changes::Partition { id: partition.0, name: name.to_string(), exclusive })
         }
@@ -154,5 +174,25 @@ pub(crate) fn change(change: &Change) -> changes::Change {
         Change::QueueRestored { ref path, last_used } => {
             Wit::QueueRestored(changes::OnDemandQueue { path: path.clone(), last_used })
         }
-    }
+        Change::AskTerms(ask, ref terms) => Wit::AskTerms(changes::Terms {
+            ask: ask.0,
+            tags: terms.tags.to_vec(),
+            any_of: terms.any_of.iter().map(|all| all.iter().map(condition).collect()).collect(),
+        }),
+        Change::AskGang { ask, gathered, since } => Wit::AskGang(changes::Gang { ask: ask.0, gathered, since }),
+        Change::ContainerTags(container, ref tags) => {
+            Wit::ContainerTagged(changes::ContainerTags { container: container.0, tags: tags.to_vec() })
+        }
+        Change::ReservationSet(ref facts) => Wit::ReservationSet(changes::Reservation {
+            id: facts.id.to_string(),
+            queue: facts.queue.clone(),
+            user: facts.user.clone(),
+            period_ms: facts.period_ms,
+            slots: (facts.slots.iter())
+                .map(|slot| changes::Slot { start: slot.start, end: slot.end, size: amounts(&slot.size) })
+                .collect(),
+        }),
+        Change::ReservationRemoved(id) => Wit::ReservationRemoved(id.to_string()),
+        Change::PastUsage(_) => return None,
+    })
 }

@@ -4,11 +4,14 @@
 //! owns the cluster, and [`agent::AgentPlugins`] by the agent. `docs/plugins.md` has the rules that operators see.
 
 pub mod agent;
+mod amend;
 mod bindings;
 mod cache;
+mod classes;
 mod convert;
 mod engine;
 mod library;
+mod mirror;
 mod module;
 mod options;
 mod order;
@@ -17,14 +20,22 @@ mod policies;
 mod rebuild;
 mod sandbox;
 mod scheduler;
+mod shadow;
+mod stats;
 mod supervised;
+pub mod trial;
+mod trust;
+mod wasi;
 mod watch;
+mod watchdog;
 
 pub use engine::Runtime;
-pub use library::Inventory;
-pub use module::{Kind, PluginInfo};
+pub use library::{Installed, Inventory};
+pub use module::{Kind, PluginInfo, digest};
 pub use options::Refused;
 pub use policies::Policies;
 pub use rebuild::{Progress, Rebuild};
 pub use scheduler::Share;
+pub use shadow::{Baseline, Differences, Feed, Shadow};
+pub use stats::Stats;
 pub use watch::{Watcher, watch};

@@ -1,5 +1,5 @@
-//! The plugins that there are, and which of them serve: the files in `plugins/`, the versions that those replaced, and
-//! the bundled ones.
+//! The plugins that there are, and which of them serve: the files in `plugins/` and the installed ones, the versions that
+//! those replaced, and the bundled ones.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -8,15 +8,35 @@ use std::{fs, io};
 
 use heddle_config::{Config, Error, Origin};
 
-use crate::module::{Module, Stamp};
+use crate::module::{self, Module, Source, Stamp};
+use crate::trust::Trust;
 use crate::{Kind, PluginInfo, Refused, Runtime};
 
 const MAX_FILES: usize = 256;
 
+/// A version that came through the manager, not from a config folder. Of two in a list with the same kind and name, the
+/// first serves and the second stands in for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Installed {
+    pub kind: Kind,
+    pub name: String,
+    pub digest: String,
+    pub path: PathBuf,
+    /// The text of its `.minisig` file, or empty.
+    pub signature: String,
+    /// Where the newest plugin of a kind serves, this counts as a file's time does.
+    pub since_ms: u64,
+    /// Why it was retired before, if it was.
+    pub retired: Option<String>,
+}
+
 #[derive(Clone)]
 pub(crate) struct Library {
     pub runtime: Runtime,
-    /// The newest first.
+    pub installed: Vec<Installed>,
+    /// What `files` and `earlier` were let in by.
+    trust: Trust,
+    /// The installed ones too. The newest first.
     files: Vec<Arc<Module>>,
     /// For each file, the last good version that it replaced, if there is one.
     earlier: Vec<Arc<Module>>,
@@ -52,7 +72,24 @@ fn list(dir: &Path, descend: bool, paths: &mut Vec<PathBuf>) -> Result<(), Error
 impl Library {
     pub fn bundled(runtime: &Runtime) -> Library {
         let bundled = Module::bundled().map(Arc::new).collect();
-        Library { runtime: runtime.clone(), files: Vec::new(), earlier: Vec::new(), bundled }
+        let (installed, trust, files, earlier) = Default::default();
+        Library { runtime: runtime.clone(), installed, trust, files, earlier, bundled }
+    }
+
+    /// Takes effect with the next [`Library::rescan`].
+    pub fn with_installed(self, installed: Vec<Installed>) -> Library {
+        Library { installed, ..self }
+    }
+
+    /// A copy for a shadow, in which `plugin` is the only version of its name.
+    pub fn with_candidate(&self, plugin: &Installed) -> Result<(Library, Arc<Module>), Error> {
+        let candidate = Arc::new(self.load(plugin, &self.trust)?.for_shadow());
+        let copy = |modules: &[Arc<Module>]| -> Vec<_> {
+            let others = modules.iter().filter(|module| (module.kind, &module.name) != (plugin.kind, &plugin.name));
+            others.map(|module| Arc::new(module.for_shadow())).collect()
+        };
+        let files = [vec![candidate.clone()], copy(&self.files)].concat();
+        Ok((Library { files, earlier: copy(&self.earlier), bundled: copy(&self.bundled), ..self.clone() }, candidate))
     }
 
     /// The library that follows this one, with what is in the config folder now. Any file that is not a plugin
@@ -63,9 +100,10 @@ impl Library {
             list(&dir.join("plugins"), true, &mut paths)?;
         }
         paths.sort();
+        let trust = Trust::read(config)?;
         let (mut files, mut errors) = (Vec::<Arc<Module>>::new(), Vec::new());
         for path in paths {
-            match self.read(&path) {
+            match self.read(&path, &trust) {
                 Ok(module) => match find(&files, module.kind, &module.name) {
                     Some(twin) => errors.push(file_error(&path, format!("it has the same kind and name as {twin}"))),
                     None => files.push(module),
@@ -76,20 +114,71 @@ impl Library {
         if !errors.is_empty() {
             return Err(Refused(errors));
         }
-        files.sort_by_key(|module| Reverse(module.stamp));
         let earlier = files.iter().filter_map(|new| {
             let known = [&self.files, &self.earlier].into_iter().filter_map(|list| find(list, new.kind, &new.name));
-            known.filter(|old| old.digest != new.digest).find(|old| !old.is_retired()).cloned()
+            let mut known = known.filter(|old| old.digest != new.digest && old.source != Source::Installed);
+            known.find(|old| !old.is_retired() && trust == self.trust).cloned()
         });
-        Ok(Library { earlier: earlier.collect(), files, ..self.clone() })
+        let mut earlier: Vec<_> = earlier.collect();
+
+        for plugin in &self.installed {
+            let is_namesake = |module: &mut Arc<Module>| module.kind == plugin.kind && module.name == plugin.name;
+            let serving = files.iter_mut().position(is_namesake);
+            match (serving, self.load(plugin, &trust)) {
+                (Some(index), stand_in) if files[index].source == Source::Installed => {
+                    earlier.splice(..0, stand_in.ok());
+                }
+                (Some(index), module) => earlier.insert(0, std::mem::replace(&mut files[index], module?)),
+                (None, module) => files.push(module?),
+            }
+        }
+        files.sort_by_key(|module| Reverse(module.stamp));
+        Ok(Library { earlier, files, trust, ..self.clone() })
     }
 
-    fn read(&self, path: &Path) -> Result<Arc<Module>, String> {
+    fn read(&self, path: &Path, trust: &Trust) -> Result<Arc<Module>, String> {
         let meta = fs::metadata(path).map_err(|cause| format!("cannot read it: {cause}"))?;
-        match self.files.iter().find(|known| known.file.as_deref() == Some(path) && known.stamp == Stamp::of(&meta)) {
-            Some(unchanged) => Ok(unchanged.clone()),
-            None => Module::read(&self.runtime, path, &meta).map(Arc::new),
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let module = self
+            .reuse_or_compile(trust, &name, Source::File(path.into()), Stamp::of(&meta), || module::read_file(path))?;
+        match path.parent().and_then(Path::file_name).and_then(|folder| folder.to_str()?.parse::<Kind>().ok()) {
+            Some(kind) if kind != module.kind => {
+                Err(format!("its kind is {}, but its folder is for {kind}", module.kind))
+            }
+            _ => Ok(module),
         }
+    }
+
+    fn load(&self, plugin: &Installed, trust: &Trust) -> Result<Arc<Module>, Error> {
+        let Installed { kind, name, digest, path, signature, since_ms, retired } = plugin;
+        let read = || Ok((module::read_file(path)?.0, signature.clone()));
+        let module = self.reuse_or_compile(trust, name, Source::Installed, Stamp::of_install(*since_ms, digest), read);
+        let module = module.and_then(|module| match module.kind == *kind && module.digest == *digest {
+            true => Ok(module),
+            false => Err(format!("{} has been changed", path.display())),
+        });
+        let module = module.map_err(|cause| Error::new(None, None, format!("the {kind} plugin {name}: {cause}")))?;
+        retired.iter().for_each(|cause| module.retire(cause));
+        Ok(module)
+    }
+
+    /// An unchanged plugin keeps its record. `read` gives a component and its signature.
+    fn reuse_or_compile(
+        &self,
+        trust: &Trust,
+        name: &str,
+        source: Source,
+        stamp: Stamp,
+        read: impl FnOnce() -> Result<(Vec<u8>, String), String>,
+    ) -> Result<Arc<Module>, String> {
+        let mut known = self.files.iter().chain(&self.earlier);
+        let unchanged = known.find(|known| known.name == name && known.source == source && known.stamp == stamp);
+        if let Some(unchanged) = unchanged.filter(|_| *trust == self.trust) {
+            return Ok(unchanged.clone());
+        }
+        let (bytes, signature) = read()?;
+        let module = Module::compile(&self.runtime, trust, name, (&bytes, &signature), source)?;
+        Ok(unchanged.cloned().unwrap_or_else(|| Arc::new(module.with_stamp(stamp))))
     }
 
     /// Whether the two have the same files of these kinds.
@@ -146,7 +235,46 @@ impl Library {
     }
 
     pub fn no_such(&self, kind: Kind, name: &str) -> String {
-        format!("no {kind} plugin is named {name:?}; there are {}", self.names(kind).join(", "))
+        let namesake = self.files.iter().find(|module| module.name == name && module.kind != kind);
+        let hint = namesake.map(|other| format!(", though {other} is")).unwrap_or_default();
+        format!("no {kind} plugin is named {name:?}{hint}; there are {}", self.names(kind).join(", "))
+    }
+
+    /// Gives `refusal`, if there is one, as the problem of each installed plugin that it has kept from serving.
+    pub fn note_refusal(&self, refusal: &str, plugins: &mut Vec<PluginInfo>) {
+        let by_name = self.installed.chunk_by(|a, b| (a.kind, &a.name) == (b.kind, &b.name));
+        for Installed { kind, name, digest, .. } in by_name.map(|versions| &versions[0]).filter(|_| !refusal.is_empty())
+        {
+            let known = plugins.iter().position(|info| info.installed && info.name == *name && info.digest == *digest);
+            let index = known.unwrap_or_else(|| {
+                let (version, summary, file, active, retired, stats, faults, problem) = Default::default();
+                let (kind, name, digest, installed) = (*kind, name.clone(), digest.clone(), true);
+                plugins.push(PluginInfo {
+                    kind,
+                    name,
+                    version,
+                    summary,
+                    digest,
+                    file,
+                    installed,
+                    active,
+                    retired,
+                    stats,
+                    faults,
+                    problem,
+                });
+                plugins.len() - 1
+            });
+            if !plugins[index].active && plugins[index].problem.is_empty() {
+                plugins[index].problem = crate::sandbox::one_line(refusal);
+            }
+        }
+    }
+
+    /// The installed versions that are retired.
+    pub fn retired(&self) -> Vec<PluginInfo> {
+        let installed = self.files.iter().chain(&self.earlier).filter(|module| module.source == Source::Installed);
+        installed.filter(|module| module.is_retired()).map(|module| module.info(false)).collect()
     }
 
     /// Every plugin of these kinds. An earlier version is among them only while it serves.
@@ -177,11 +305,16 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    pub fn serves(&self, digest: &str) -> bool {
+        self.modules.iter().any(|(module, active)| *active && module.digest == digest)
+    }
+
     /// Slow the first time, since a plugin that has never run must be compiled to give its version.
     pub fn describe(self) -> Vec<PluginInfo> {
         let describe = |(module, active): (Arc<Module>, bool)| {
             if module.manifest.get().is_none() && module.info(active).problem.is_empty() {
-                crate::sandbox::describe(&self.runtime, &module).unwrap_or_else(|cause| module.refuse(cause));
+                let described = crate::sandbox::describe(&self.runtime, &Config::default(), &module);
+                described.unwrap_or_else(|cause| module.refuse(cause));
             }
             module.info(active)
         };

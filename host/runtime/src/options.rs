@@ -8,7 +8,8 @@ use heddle_config::{Config, Error};
 use crate::Kind;
 use crate::bindings::plugin::{Configured, Manifest, Severity};
 use crate::bindings::types::Setting;
-use crate::module::Module;
+use crate::module::{Declared, Module};
+use crate::sandbox::one_line;
 
 const MAX_NOTES: usize = 1000;
 
@@ -39,12 +40,11 @@ impl Refused {
 pub(crate) struct Limits {
     pub deadline_ms: u64,
     pub memory_mb: usize,
-}
-
-impl Limits {
-    pub fn default_for(kind: Kind) -> Limits {
-        Limits { deadline_ms: 1000, memory_mb: if kind == Kind::Scheduler { 512 } else { 64 } }
-    }
+    /// For one reply, or the arguments of one call to the host.
+    pub reply_mb: usize,
+    pub log_lines_per_s: u32,
+    /// 0 for none.
+    pub watchdog_ms: u64,
 }
 
 pub(crate) struct Options<'a> {
@@ -63,6 +63,11 @@ pub(crate) struct Accepted {
     pub warnings: Vec<Error>,
 }
 
+/// A grant that ends in `:*` stands for any of its kind.
+fn covers(grant: &str, need: &str) -> bool {
+    grant == need || (grant.ends_with(":*") && need.starts_with(&grant[..grant.len() - 1]))
+}
+
 /// Whether a key's last word says that its value is a secret. Earlier words may be the names of queues.
 fn looks_secret(key: &str) -> bool {
     let word = key.rsplit('.').next().unwrap_or(key).to_ascii_lowercase();
@@ -76,11 +81,14 @@ impl<'a> Options<'a> {
     }
 
     pub fn limits(&self) -> Result<Limits, Error> {
-        let default = Limits::default_for(self.module.kind);
-        let read = |name, default, most| self.config.integer(&format!("{}{name}", self.prefix), default, 1..=most);
+        let is_scheduler = self.module.kind == Kind::Scheduler;
+        let read = |name, default, range| self.config.integer(&format!("{}{name}", self.prefix), default, range);
         Ok(Limits {
-            deadline_ms: read("deadline-ms", default.deadline_ms as i64, 600_000)? as u64,
-            memory_mb: read("memory-mb", default.memory_mb as i64, 4096)? as usize,
+            deadline_ms: read("deadline-ms", 1000, 1..=600_000)? as u64,
+            memory_mb: read("memory-mb", if is_scheduler { 512 } else { 64 }, 1..=4096)? as usize,
+            reply_mb: read("reply-mb", 32, 1..=1024)? as usize,
+            log_lines_per_s: read("log-lines-per-s", 100, 0..=1_000_000)? as u32,
+            watchdog_ms: if is_scheduler { read("watchdog-ms", 30_000, 0..=86_400_000)? as u64 } else { 0 },
         })
     }
 
@@ -113,20 +121,29 @@ impl<'a> Options<'a> {
     /// Judges what the plugin said of its settings and needs.
     pub fn judge(&self, Configured { notes, used, needs }: Configured) -> Result<Accepted, Refused> {
         used.iter().filter_map(|key| self.sources.get(key)).for_each(|key| self.config.mark_read(key));
+        let bounded = |texts: &[String]| texts.iter().take(MAX_NOTES).map(|text| one_line(text)).collect();
+        self.module.declare(Declared { settings: bounded(&used), needs: bounded(&needs) });
         let (mut errors, mut warnings) = (Vec::new(), Vec::new());
-        for note in notes {
+        for mut note in notes {
+            (note.key, note.message) = (one_line(&note.key), one_line(&note.message));
             let list = if note.severity == Severity::Error { &mut errors } else { &mut warnings };
             if list.len() < MAX_NOTES {
                 list.push(match self.sources.get(&note.key) {
                     Some(key) => self.config.error(key, note.message),
                     None if note.key.is_empty() => Error::new(None, None, format!("{}: {}", self.module, note.message)),
-                    None => Error::new(None, Some(&note.key), note.message),
+                    // An order's settings may have come from the scheduler, which knows their keys.
+                    None if self.module.kind == Kind::Order
+                        || ["yarn.", "queues."].iter().any(|p| note.key.starts_with(p)) =>
+                    {
+                        Error::new(None, Some(&note.key), note.message)
+                    }
+                    None => Error::new(None, Some(&format!("{}settings.{}", self.prefix, note.key)), note.message),
                 });
             }
         }
         let key = format!("{}grants", self.prefix);
         let granted = self.grants(&key);
-        for need in needs.iter().filter(|need| !granted.contains(need)).take(MAX_NOTES) {
+        for need in needs.iter().filter(|need| !granted.iter().any(|grant| covers(grant, need))).take(MAX_NOTES) {
             errors.push(self.config.error(&key, format!("{} needs the grant {need:?}; list it here", self.module)));
         }
         match errors.first() {
@@ -145,8 +162,18 @@ impl<'a> Options<'a> {
     fn grants(&self, key: &str) -> Vec<String> {
         let default: &[&str] = match (self.module.kind, self.module.name.as_str()) {
             (Kind::Scheduler, "capacity") => &["oversubscribe", "preempt"],
+            (Kind::Scheduler, "fair") => &["files", "preempt"],
+            (Kind::Scheduler, "fifo") => &["oversubscribe"],
             (Kind::Placement, "mappings") => &["files"],
             (Kind::Health, "disks") => &["disks"],
+            (Kind::Health, "script") => &["run:*"],
+            (Kind::Health, "pressure") => {
+                &["read:/proc/meminfo", "read:/proc/loadavg", "read:/sys/devices/system/cpu/online"]
+            }
+            (Kind::Executor, "linux" | "wasi") => &["switch-user", "cgroups"],
+            (Kind::Executor, "oci") => {
+                &["switch-user", "cgroups", "oci", "registry:*", "image:*", "mount-ro:*", "mount-rw:*"]
+            }
             _ => &[],
         };
         let listed = self.config.list(key);

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use heddle_config::{Config, Error};
-use heddle_core::{AppFacts, NodeFacts};
+use heddle_core::{AppFacts, NodeFacts, PastUsage};
 use wasmtime::Store;
 use wasmtime::component::{HasSelf, Instance, Linker};
 
@@ -26,6 +27,8 @@ pub(crate) struct Subject {
     pub queue: Arc<str>,
     pub app: Option<Arc<AppFacts>>,
     pub node: Option<Arc<NodeFacts>>,
+    pub usage: Arc<PastUsage>,
+    pub read_usage: bool,
 }
 
 impl Imports for Subject {
@@ -59,6 +62,15 @@ impl subject::Host for Subject {
             |node: &Arc<NodeFacts>| subject::NodeDetails { host: node.host.to_string(), rack: node.rack.to_string() };
         Ok(self.node.as_ref().map(details))
     }
+
+    fn past_usage(&mut self) -> wasmtime::Result<subject::Usage> {
+        self.read_usage = true;
+        let PastUsage { users, queues, .. } = &*self.usage;
+        let user = self.app.as_ref().and_then(|app| users.get(&app.user));
+        let [user, queue, total] =
+            [user, queues.get(&*self.queue), queues.get("root")].map(|it| it.map_or(0.0, |it| *it));
+        Ok(subject::Usage { user, queue, total })
+    }
 }
 
 struct Opened {
@@ -76,14 +88,28 @@ pub(crate) struct Orders {
     pub call: u64,
     /// A fault has left the scheduler with keys that do not hold.
     pub stale: bool,
+    /// Some key has depended on past usage.
+    pub reads_usage: bool,
     pub warnings: Vec<Error>,
+    /// The time that calls have taken, for the caller to collect.
+    pub took: Duration,
 }
 
 impl Orders {
     pub fn new(library: &Library, config: &Arc<Config>) -> Self {
         let (library, config) = (library.clone(), config.clone());
         let (opened, by_settings, warnings) = Default::default();
-        Orders { library, config, opened, by_settings, call: 1, stale: false, warnings }
+        Orders {
+            library,
+            config,
+            opened,
+            by_settings,
+            call: 1,
+            stale: false,
+            reads_usage: false,
+            warnings,
+            took: Duration::ZERO,
+        }
     }
 
     /// Gives a handle for [`Orders::rank`].
@@ -127,6 +153,8 @@ impl Orders {
             ticks = guard.ticks_left;
             let key = sandbox.resume(|exports, store| rank(exports.heddle_plugin_order(), store));
             ticks -= sandbox.state().guard.ticks_left;
+            self.reads_usage |= sandbox.state().imports.read_usage;
+            self.took += sandbox.took;
             key
         });
         if key.is_err() {

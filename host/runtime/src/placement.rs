@@ -50,7 +50,7 @@ impl Placement {
         let start = |name: &String| {
             Supervised::start(library, config, (Kind::Placement, name), tree.clone(), Vec::new(), warnings)
         };
-        library.chain(config, Kind::Placement)?.iter().map(start).collect::<Result<_, _>>().map(Placement)
+        library.placement_rules(config)?.iter().map(start).collect::<Result<_, _>>().map(Placement)
     }
 
     pub fn place(&mut self, candidate: &Candidate, queues: &Arc<QueueTree>) -> Result<Option<String>, Error> {

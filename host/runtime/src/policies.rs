@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use heddle_config::Config;
-use heddle_core::{Admission, AppKey, Candidate, Change, Cluster, Error, Policy, QueueTree, Resources, Time};
+use heddle_core::{
+    Admission, AppKey, Candidate, Change, Cluster, Error, Plan, Policy, QueueTree, Reservation, Resources, Slot, Time,
+};
 
 use crate::library::Library;
 use crate::placement::Placement;
 use crate::scheduler::Scheduler;
-use crate::{Inventory, Kind, Refused, Runtime, Share};
+use crate::shadow::{Feeds, Input};
+use crate::watchdog::Watchdog;
+use crate::{Installed, Inventory, Kind, PluginInfo, Refused, Runtime, Share};
 
 pub(crate) const KINDS: [Kind; 3] = [Kind::Scheduler, Kind::Order, Kind::Placement];
 
@@ -28,6 +32,9 @@ pub struct Policies {
     refused_proposals: u64,
     /// The changes that a rebuild has yet to see.
     pub(crate) backlog: Option<Vec<Change>>,
+    /// Until a new scheduler has placed its first container.
+    pub(crate) watchdog: Option<Watchdog>,
+    pub(crate) feeds: Feeds,
 }
 
 impl Policies {
@@ -37,9 +44,19 @@ impl Policies {
         config: Config,
         cluster: &mut Cluster,
     ) -> Result<(Policies, Vec<heddle_config::Error>), Refused> {
+        Policies::start_with(runtime, config, Vec::new(), cluster)
+    }
+
+    /// As [`Policies::start`], with plugins besides those in the config folder.
+    pub fn start_with(
+        runtime: &Runtime,
+        config: Config,
+        installed: Vec<Installed>,
+        cluster: &mut Cluster,
+    ) -> Result<(Policies, Vec<heddle_config::Error>), Refused> {
         let mut policies = Policies {
             config: Arc::default(),
-            library: Library::bundled(runtime),
+            library: Library::bundled(runtime).with_installed(installed),
             refused: None,
             scheduler: None,
             placement: Placement::default(),
@@ -47,6 +64,8 @@ impl Policies {
             recover_at: 0,
             refused_proposals: 0,
             backlog: None,
+            watchdog: None,
+            feeds: Feeds::default(),
         };
         let rebuild = policies.refresh(cluster, config);
         let warnings = policies.rebuild_now(cluster, rebuild)?;
@@ -56,6 +75,7 @@ impl Policies {
     /// When [`Policies::take_turn`] has something to do, if nothing changes before then.
     pub fn next_turn(&self, cluster: &Cluster) -> Option<Time> {
         let due = if cluster.has_changes() { Some(cluster.now()) } else { self.next_turn };
+        let due = due.into_iter().chain(self.watchdog.as_ref().map(|watchdog| watchdog.next_look)).min();
         due.map(|due| due.max(cluster.paused_until().unwrap_or(0)))
     }
 
@@ -76,6 +96,7 @@ impl Policies {
         let has_stale_keys = scheduler.orders().stale;
         // The scheduler knows what it has proposed, but a rebuild does not.
         let proposed = cluster.take_changes();
+        self.feeds.tell_schedulers(|| Input::Turn(now, proposed.clone()));
         if let Some(backlog) = &mut self.backlog {
             backlog.extend(proposed);
         }
@@ -91,9 +112,34 @@ impl Policies {
                 {
                     cluster.set_queues(queues);
                 }
+                self.watch_over(cluster);
             }
             Err(cause) => self.fail(now, &cause),
         }
+    }
+
+    fn watch_over(&mut self, cluster: &mut Cluster) {
+        let Some(module) = self.scheduler.as_ref().map(|scheduler| scheduler.module()) else { return };
+        self.watchdog.take_if(|_| module.is_proven());
+        let Some(mut watchdog) = self.watchdog.take_if(|watchdog| watchdog.next_look <= cluster.now()) else { return };
+        let module = module.clone();
+        match self.ask(cluster, |scheduler, cluster| watchdog.look(scheduler, cluster)) {
+            Some(Some(cause)) => {
+                module.retire(&cause);
+                self.fail(cluster.now(), &cause);
+            }
+            Some(None) => self.watchdog = Some(watchdog),
+            None => {}
+        }
+    }
+
+    /// The installed versions that are retired, for their owner to remember.
+    pub fn retired(&self) -> Vec<PluginInfo> {
+        self.library.retired()
+    }
+
+    pub fn runtime_and_config(&self) -> (Runtime, Arc<Config>) {
+        (self.library.runtime.clone(), self.config.clone())
     }
 
     /// How many of the schedulers' proposals the ledger has refused since the start.
@@ -118,6 +164,9 @@ impl Policies {
     /// Passes the ledger's changes on.
     pub(crate) fn catch_up(&mut self, cluster: &mut Cluster) {
         let (now, changes) = (cluster.now(), cluster.take_changes());
+        if !changes.is_empty() {
+            self.feeds.tell_schedulers(|| Input::Changes(now, changes.clone()));
+        }
         if let Some(scheduler) = &mut self.scheduler {
             match scheduler.update(now, &changes) {
                 Ok(()) if changes.is_empty() => {}
@@ -145,7 +194,7 @@ impl Policies {
             // The first rebuilds are at once. Later ones back off, since by then there is nothing better to turn to.
             let beyond_three = scheduler.module().fault(cause).saturating_sub(3).min(20);
             self.recover_at = now + ((100 << beyond_three) - 100).min(MAX_RECOVERY_WAIT_MS);
-            self.next_turn = None;
+            (self.next_turn, self.watchdog) = (None, None);
         }
     }
 
@@ -158,7 +207,10 @@ const DOWN: &str = "the scheduler has failed, and is being rebuilt";
 
 impl Policy for Policies {
     fn place(&mut self, candidate: &Candidate, queues: &Arc<QueueTree>) -> Result<Option<String>, Error> {
-        self.placement.place(candidate, queues)
+        let decision = self.placement.place(candidate, queues);
+        let live = || decision.as_ref().cloned().map_err(Error::to_string);
+        self.feeds.tell_placements(|| Input::Place(candidate.clone(), queues.clone(), live()));
+        decision
     }
 
     fn admit(
@@ -174,6 +226,8 @@ impl Policy for Policies {
             self.fail(cluster.now(), &cause);
             Err(format!("the scheduler failed on this application: {cause}"))
         });
+        let live = || answer.clone().map(|admission| admission.queue);
+        self.feeds.tell_schedulers(|| Input::Admit(candidate.clone(), existing, live()));
         answer.map_err(Error::Rejected)
     }
 
@@ -183,5 +237,19 @@ impl Policy for Policies {
 
     fn explain(&mut self, cluster: &mut Cluster, app: AppKey) -> Option<String> {
         self.ask(cluster, |scheduler, _| scheduler.explain(app)).unwrap_or_else(|| Some(DOWN.into()))
+    }
+
+    fn plans(&mut self, cluster: &mut Cluster) -> Result<Vec<Plan>, Error> {
+        self.ask(cluster, |scheduler, _| scheduler.plans()).ok_or_else(|| Error::Unavailable(DOWN.into()))
+    }
+
+    fn plan(
+        &mut self,
+        cluster: &mut Cluster,
+        reservation: &Reservation,
+        sizes: &[Resources],
+    ) -> Result<Vec<Slot<Resources>>, Error> {
+        let answer = self.ask(cluster, |scheduler, cluster| scheduler.fit(cluster.now(), reservation, sizes));
+        answer.unwrap_or_else(|| Err("the scheduler failed on this reservation".into())).map_err(Error::Rejected)
     }
 }

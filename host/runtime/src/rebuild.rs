@@ -8,13 +8,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use heddle_config::{Config, Error};
-use heddle_core::{Change, Cluster, ResourceTypes, Time};
+use heddle_core::{Amendments, Change, Cluster, ResourceTypes, Time};
 
 use crate::library::Library;
 use crate::module::Module;
 use crate::placement::Placement;
 use crate::scheduler::Scheduler;
-use crate::{Kind, Policies, Refused};
+use crate::watchdog::Watchdog;
+use crate::{Installed, Kind, Policies, Refused, amend, classes};
 
 /// A backlog this short is replayed on the owner's thread, as part of the switch.
 const SHORT_BACKLOG: usize = 512;
@@ -34,6 +35,8 @@ pub struct Rebuild {
     replays: u32,
     warnings: Vec<Error>,
     refused: Option<Refused>,
+    /// What a call has changed, and whether that is only to be judged.
+    amending: Option<(Amendments, bool)>,
 }
 
 pub enum Progress {
@@ -44,6 +47,15 @@ pub enum Progress {
 }
 
 impl Rebuild {
+    /// For a refresh: replaces the installed plugins.
+    pub fn with_installed(self: Box<Self>, installed: Vec<Installed>) -> Box<Rebuild> {
+        Box::new(Rebuild { library: self.library.with_installed(installed), ..*self })
+    }
+
+    pub(crate) fn amending(self: Box<Self>, amendments: Amendments, only_check: bool) -> Box<Rebuild> {
+        Box::new(Rebuild { amending: Some((amendments, only_check)), ..*self })
+    }
+
     pub fn work(&mut self) {
         self.refused = match self.scheduler {
             None => self.load(),
@@ -57,7 +69,7 @@ impl Rebuild {
             if self.is_refresh {
                 self.library = self.library.rescan(&self.config)?;
             }
-            let names = self.library.preference(&self.config, Kind::Scheduler, "capacity")?;
+            let names = self.library.schedulers(&self.config)?;
             let mut versions: Vec<_> =
                 names.iter().flat_map(|name| self.library.versions(Kind::Scheduler, name)).collect();
             // A scheduler that keeps failing is still better than none.
@@ -88,7 +100,19 @@ impl Rebuild {
 impl Policies {
     /// Begins a rebuild with `config` and with the files that are in its folder now.
     pub fn refresh(&self, cluster: &Cluster, config: Config) -> Box<Rebuild> {
-        Box::new(Rebuild { config: Arc::new(config), is_refresh: true, ..*self.recover(cluster) })
+        self.refresh_amended(cluster, config, cluster.amendments())
+    }
+
+    pub(crate) fn refresh_amended(
+        &self,
+        cluster: &Cluster,
+        mut config: Config,
+        amendments: &Amendments,
+    ) -> Box<Rebuild> {
+        classes::name_default_files(&mut config);
+        let warnings =
+            amend::apply(amendments, &mut config).into_iter().chain(classes::unknown_class(&config)).collect();
+        Box::new(Rebuild { config: Arc::new(config), is_refresh: true, warnings, ..*self.recover(cluster) })
     }
 
     /// Begins a rebuild of the scheduler with the config and files that are in force.
@@ -105,6 +129,7 @@ impl Policies {
             replays: 0,
             warnings: Vec::new(),
             refused: None,
+            amending: None,
         })
     }
 
@@ -135,7 +160,9 @@ impl Policies {
             },
         };
         if rebuild.is_refresh {
-            self.refused = Some(rebuild.library);
+            // An install that is refused leaves no trace, as its file is not kept.
+            let is_install = rebuild.library.installed != self.library.installed;
+            self.refused = if is_install { self.refused.take() } else { Some(rebuild.library) };
         } else if rebuild.stand_ins.as_ref().is_some_and(|stand_ins| !stand_ins.is_empty()) {
             tracing::warn!("a scheduler cannot stand in: {refused}");
             rebuild.scheduler = None;
@@ -152,9 +179,15 @@ impl Policies {
         let queues = scheduler.update(cluster.now(), backlog).and_then(|()| scheduler.queues());
         let queues = queues.map_err(|cause| Refused::by(&module, cause))?;
         cluster.check_queues(&queues).map_err(|cause| Error::new(None, None, cause))?;
+        match rebuild.amending.take() {
+            Some((_, true)) => return Ok(()),
+            Some((amendments, false)) => cluster.set_amendments(amendments),
+            None => {}
+        }
 
         tracing::info!("{module} is in force, with the digest {:.12}", module.digest);
         cluster.set_queues(queues);
+        self.watchdog = Watchdog::watch(&mut scheduler, cluster.now());
         (self.scheduler, self.next_turn) = (Some(scheduler), Some(cluster.now()));
         if let Some(placement) = rebuild.placement.take() {
             (self.config, self.library) = (rebuild.config.clone(), rebuild.library.clone());

@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use heddle_config::Config;
 use wasmtime::component::{HasSelf, Instance, Linker};
-use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, bail};
+use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace, bail, ensure};
 
 use crate::bindings::{Common, host};
 use crate::engine::TICK_MS;
-use crate::module::Module;
+use crate::module::{Module, Source};
 use crate::options::{Accepted, Limits, Options};
+use crate::wasi::{self, Wasi};
 use crate::{Refused, Runtime};
 
 /// The version of the WIT package that this host implements.
 const ABI: (u32, u32) = (1, 0);
 
-/// What one reply, or the arguments of one call to the host, may take up.
-const MAX_REPLY_BYTES: usize = 32 << 20;
-const MAX_LOG_LINES_PER_S: u32 = 100;
-const MAX_LINE_BYTES: usize = 2000;
+pub(crate) const MAX_LINE_BYTES: usize = 2000;
+const MAX_FRAMES: usize = 20;
 /// Compiling regular expressions or starting an interpreter may take this many deadlines.
 const START_ALLOWANCE: i64 = 10;
 
@@ -39,11 +39,14 @@ pub(crate) struct State<I> {
 
 pub(crate) struct Guard {
     module: Arc<Module>,
-    limits: Limits,
+    pub limits: Limits,
     /// Those that the plugin needs, all of which the operator gave.
     pub grants: Vec<String>,
     /// Counts down only while the plugin runs, so that a frozen or starved process does not blame it.
     pub ticks_left: i64,
+    /// The part of the current call that other plugins took.
+    pub lent: Duration,
+    pub wasi: Wasi,
     /// During `configure`, and with the grant: the config, and the key there of each setting.
     files: Option<(Arc<Config>, BTreeMap<String, String>)>,
     memory_bytes: usize,
@@ -51,12 +54,16 @@ pub(crate) struct Guard {
     log_lines: u32,
     /// A trap says nothing, so a plugin's last error is taken to explain it.
     last_error: Option<String>,
+    /// Failing that, the first line that it wrote to standard error in this call.
+    first_stderr: Option<String>,
 }
 
 pub(crate) struct Sandbox<I: Imports> {
     pub module: Arc<Module>,
     store: Store<State<I>>,
     exports: I::Exports,
+    /// How long the last call took.
+    pub took: Duration,
 }
 
 /// A plugin's text, cut to a bounded length and to one line.
@@ -85,7 +92,7 @@ impl<I: Imports> Sandbox<I> {
         let configured = configured.map_err(|trap| refuse(store.data_mut().guard.explain(&trap)))?;
         let Accepted { grants, warnings } = options.judge(configured)?;
         store.data_mut().guard.grants = grants;
-        Ok((Sandbox { module: module.clone(), store, exports }, warnings))
+        Ok((Sandbox { module: module.clone(), store, exports, took: Duration::ZERO }, warnings))
     }
 
     pub fn state(&mut self) -> &mut State<I> {
@@ -107,17 +114,35 @@ impl<I: Imports> Sandbox<I> {
         &mut self,
         call: impl FnOnce(&I::Exports, &mut Store<State<I>>) -> wasmtime::Result<R>,
     ) -> Result<R, String> {
-        self.store.data_mut().guard.last_error = None;
+        let guard = &mut self.store.data_mut().guard;
+        (guard.last_error, guard.first_stderr, guard.lent) = (None, None, Duration::ZERO);
         self.store.set_epoch_deadline(1);
-        call(&self.exports, &mut self.store).map_err(|trap| self.store.data_mut().guard.explain(&trap))
+        let began = Instant::now();
+        let outcome = call(&self.exports, &mut self.store);
+        let guard = &mut self.store.data_mut().guard;
+        self.took = began.elapsed().saturating_sub(guard.lent);
+        self.module.counters.count_call(self.took);
+        outcome.map_err(|trap| guard.explain(&trap))
     }
 }
 
 /// Learns a plugin's manifest, and nothing else.
-pub(crate) fn describe(runtime: &Runtime, module: &Arc<Module>) -> Result<(), String> {
+pub(crate) fn describe(runtime: &Runtime, config: &Config, module: &Arc<Module>) -> Result<(), String> {
     let component = module.component(runtime)?;
     let link = |linker: &mut Linker<State<()>>| linker.define_unknown_imports_as_traps(&component);
-    instantiate(runtime, module, Limits::default_for(module.kind), (), link).map(drop)
+    let limits = Options::new(config, module).limits().map_err(|error| error.to_string())?;
+    instantiate(runtime, module, limits, (), link).map(drop)
+}
+
+/// Refuses a version of the WIT package that is newer than this host's, or of another major version.
+pub(crate) fn check_abi(version: &str) -> Result<(), String> {
+    let mut numbers = version.split('.').map(str::parse::<u32>);
+    match (numbers.next(), numbers.next(), ABI) {
+        (Some(Ok(major)), Some(Ok(minor)), own) if major == own.0 && (0..=own.1).contains(&minor) => Ok(()),
+        (.., (major, minor)) => {
+            Err(format!("it was built for heddle:plugin@{}, and this host has {major}.{minor}", one_line(version)))
+        }
+    }
 }
 
 fn mismatch(cause: &wasmtime::Error) -> String {
@@ -134,6 +159,7 @@ fn instantiate<I: Send>(
     let component = module.component(runtime)?;
     let mut linker = Linker::<State<I>>::new(runtime.engine());
     let linked = host::add_to_linker::<_, HasSelf<Guard>>(&mut linker, |state| &mut state.guard)
+        .and_then(|()| wasi::link(&mut linker, &component))
         .and_then(|()| link(&mut linker))
         .and_then(|()| linker.instantiate_pre(&component))
         .map_err(|cause| mismatch(&cause))?;
@@ -143,16 +169,19 @@ fn instantiate<I: Send>(
         limits,
         grants: Vec::new(),
         ticks_left: 0,
+        lent: Duration::ZERO,
+        wasi: Wasi::default(),
         files: None,
         memory_bytes: 0,
         log_second: Instant::now(),
         log_lines: 0,
         last_error: None,
+        first_stderr: None,
     };
     guard.ticks_left = guard.allowance() * START_ALLOWANCE;
     let mut store = Store::new(runtime.engine(), State { imports, guard });
     store.limiter(|state| &mut state.guard);
-    store.set_hostcall_fuel(MAX_REPLY_BYTES);
+    store.set_hostcall_fuel(limits.reply_mb << 20);
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(|mut context| {
         let guard = &mut context.data_mut().guard;
@@ -167,12 +196,7 @@ fn instantiate<I: Send>(
     let common = Common::new(&mut store, &instance).map_err(|cause| mismatch(&cause))?;
     let described = common.heddle_plugin_plugin().call_describe(&mut store);
     let mut manifest = described.map_err(|trap| store.data_mut().guard.explain(&trap))?;
-    let mut numbers = manifest.abi.split('.').map(str::parse::<u32>);
-    if !matches!((numbers.next(), numbers.next()), (Some(Ok(major)), Some(Ok(minor))) if major == ABI.0 && (0..=ABI.1).contains(&minor))
-    {
-        let (built_for, (major, minor)) = (one_line(&manifest.abi), ABI);
-        return Err(format!("it was built for heddle:plugin@{built_for}, and this host has {major}.{minor}"));
-    }
+    check_abi(&manifest.abi)?;
     (manifest.version, manifest.summary) = (one_line(&manifest.version), one_line(&manifest.summary));
     module.manifest.get_or_init(|| manifest);
     Ok((store, instance, common))
@@ -189,10 +213,23 @@ impl Guard {
     }
 
     fn explain(&mut self, error: &wasmtime::Error) -> String {
-        tracing::debug!("{}: {error:?}", self.module);
-        match (error.downcast_ref::<Trap>(), self.last_error.take()) {
-            (Some(trap), Some(last_error)) => format!("{trap}, after logging: {last_error}"),
-            _ => one_line(&error.root_cause().to_string()),
+        if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
+            let text = backtrace.to_string();
+            let frames: Vec<_> = text.lines().skip(1).take(MAX_FRAMES).map(one_line).collect();
+            tracing::warn!("the backtrace of {}:\n{}", self.module, frames.join("\n"));
+        }
+        let cause = match (error.downcast_ref::<Trap>(), one_line(&error.root_cause().to_string())) {
+            (Some(Trap::StackOverflow), _) => "it recursed too deeply, and ran out of stack".into(),
+            (Some(trap), _) => trap.to_string(),
+            // Wasmtime has no type for this error.
+            (None, text) if text.contains("fuel allocated for hostcalls") => {
+                format!("it went past its reply cap of {} MiB", self.limits.reply_mb)
+            }
+            (None, text) => text,
+        };
+        match self.last_error.take().or(self.first_stderr.take()) {
+            Some(last_words) => format!("{cause}, after logging: {last_words}"),
+            None => cause,
         }
     }
 
@@ -202,7 +239,41 @@ impl Guard {
         if self.memory_bytes > self.limits.memory_mb << 20 {
             bail!("it went past its memory cap of {} MiB", self.limits.memory_mb);
         }
+        self.module.counters.memory_bytes.fetch_max(self.memory_bytes as u64, Ordering::Relaxed);
         Ok(true)
+    }
+
+    /// Takes a sleep from the deadline. The arguments are how long the instance had slept in all, before and after.
+    pub fn charge_sleep(&mut self, before: Duration, after: Duration) -> wasmtime::Result<()> {
+        let ticks = |slept: Duration| (slept.as_millis() / u128::from(TICK_MS)) as i64;
+        self.ticks_left -= ticks(after) - ticks(before);
+        ensure!(self.ticks_left >= 0, "it slept past its deadline of {} ms", self.limits.deadline_ms);
+        Ok(())
+    }
+
+    /// Logs a line from its standard output or error.
+    pub fn print_line(&mut self, level: host::Level, line: &str) {
+        if level == host::Level::Warn && self.first_stderr.is_none() && !line.is_empty() {
+            self.first_stderr = Some(one_line(line));
+        }
+        self.write_log(level, line);
+    }
+
+    fn write_log(&mut self, level: host::Level, message: &str) {
+        if self.log_second.elapsed() >= Duration::from_secs(1) {
+            (self.log_second, self.log_lines) = (Instant::now(), 0);
+        }
+        self.log_lines = self.log_lines.saturating_add(1);
+        let Module { kind, name, source, .. } = &*self.module;
+        let (shadow, most) = (if *source == Source::Shadow { " (shadow)" } else { "" }, self.limits.log_lines_per_s);
+        match level {
+            _ if self.log_lines > most + 1 || most == 0 => {}
+            _ if self.log_lines > most => tracing::warn!("{kind} {name}{shadow} logs too much; dropping lines"),
+            host::Level::Debug => tracing::debug!("{kind} {name}{shadow}: {}", one_line(message)),
+            host::Level::Info => tracing::info!("{kind} {name}{shadow}: {}", one_line(message)),
+            host::Level::Warn => tracing::warn!("{kind} {name}{shadow}: {}", one_line(message)),
+            host::Level::Error => tracing::error!("{kind} {name}{shadow}: {}", one_line(message)),
+        }
     }
 }
 
@@ -230,22 +301,20 @@ impl host::Host for Guard {
     }
 
     fn log(&mut self, level: host::Level, message: String) -> wasmtime::Result<()> {
-        if self.log_second.elapsed() >= Duration::from_secs(1) {
-            (self.log_second, self.log_lines) = (Instant::now(), 0);
-        }
-        self.log_lines = self.log_lines.saturating_add(1);
-        let (Module { kind, name, .. }, message) = (&*self.module, one_line(&message));
-        match level {
-            _ if self.log_lines > MAX_LOG_LINES_PER_S => {}
-            _ if self.log_lines == MAX_LOG_LINES_PER_S => tracing::warn!("{kind} {name} logs too much; dropping lines"),
-            host::Level::Debug => tracing::debug!("{kind} {name}: {message}"),
-            host::Level::Info => tracing::info!("{kind} {name}: {message}"),
-            host::Level::Warn => tracing::warn!("{kind} {name}: {message}"),
-            host::Level::Error => tracing::error!("{kind} {name}: {message}"),
-        }
+        self.write_log(level, &message);
         if level == host::Level::Error {
-            self.last_error = Some(message);
+            self.last_error = Some(one_line(&message));
         }
+        Ok(())
+    }
+
+    fn add_metric(&mut self, name: String, amount: f64) -> wasmtime::Result<()> {
+        self.module.counters.update_metric(name, |old| old + amount);
+        Ok(())
+    }
+
+    fn set_metric(&mut self, name: String, value: f64) -> wasmtime::Result<()> {
+        self.module.counters.update_metric(name, |_| value);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! A plugin with no state worth keeping. After a fault it simply starts again, as an earlier version if need be.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use heddle_config::{Config, Error};
 
@@ -8,6 +9,8 @@ use crate::library::Library;
 use crate::module::Module;
 use crate::sandbox::{Imports, Sandbox};
 use crate::{Kind, Refused, Runtime};
+
+const MAX_REST: Duration = Duration::from_secs(10);
 
 pub(crate) struct Supervised<I: Imports> {
     runtime: Runtime,
@@ -18,6 +21,8 @@ pub(crate) struct Supervised<I: Imports> {
     /// What a new instance starts with.
     pub imports: I,
     sandbox: Option<Sandbox<I>>,
+    /// With no version left, calls fail at once until this time, with this error.
+    resting: Option<(Instant, String)>,
 }
 
 impl<I: Imports + Clone> Supervised<I> {
@@ -35,7 +40,8 @@ impl<I: Imports + Clone> Supervised<I> {
             return Err(Error::new(None, None, library.no_such(kind, name)).into());
         }
         let (runtime, config) = (library.runtime.clone(), config.clone());
-        let mut plugin = Supervised { runtime, config, versions, extra_settings, imports, sandbox: None };
+        let mut plugin =
+            Supervised { runtime, config, versions, extra_settings, imports, sandbox: None, resting: None };
         warnings.extend(plugin.restart()?);
         Ok(plugin)
     }
@@ -46,6 +52,11 @@ impl<I: Imports + Clone> Supervised<I> {
         self.sandbox.as_ref().map_or_else(best, |sandbox| &sandbox.module)
     }
 
+    /// Those that the running instance declared. It has none while it is down.
+    pub fn grants(&mut self) -> Vec<String> {
+        self.sandbox.as_mut().map(|sandbox| sandbox.state().guard.grants.clone()).unwrap_or_default()
+    }
+
     /// Whether it is down, and every version has been retired.
     pub fn is_spent(&self) -> bool {
         self.sandbox.is_none() && self.module().is_retired()
@@ -53,6 +64,10 @@ impl<I: Imports + Clone> Supervised<I> {
 
     /// The error of a fault names the plugin and the cause.
     pub fn call<R>(&mut self, call: impl FnOnce(&mut Sandbox<I>) -> Result<R, String>) -> Result<R, String> {
+        if let Some((_, error)) = self.resting.as_ref().filter(|(until, _)| Instant::now() < *until) {
+            return Err(error.clone());
+        }
+        let began = Instant::now();
         let restarted = if self.sandbox.is_none() { self.restart().map(drop) } else { Ok(()) };
         let outcome = match &mut self.sandbox {
             Some(sandbox) => call(sandbox),
@@ -61,8 +76,12 @@ impl<I: Imports + Clone> Supervised<I> {
         outcome.map_err(|cause| {
             let module = self.module().clone();
             self.sandbox = None;
-            module.fault(&cause);
-            format!("{module} failed: {cause}")
+            let (recent, error) = (module.fault(&cause), format!("{module} failed: {cause}"));
+            // The rest goes by what the fault cost, so that one odd input, which traps at once, does not shut out all
+            // others, while an endless loop takes ever less of the daemon's time.
+            let rest = MAX_REST.min(began.elapsed() * (1 << recent.saturating_sub(2).min(4)));
+            self.resting = self.is_spent().then(|| (Instant::now() + rest, error.clone()));
+            error
         })
     }
 

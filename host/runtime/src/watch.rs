@@ -21,7 +21,7 @@ pub struct Watcher {
 /// Whether a change to `path` could matter. A daemon's own log or data may well be in the same folder.
 fn matters(path: &Path) -> bool {
     let is_named = |path: Option<&Path>, name: &str| path.and_then(Path::file_name).is_some_and(|own| own == name);
-    path.extension().is_some_and(|extension| ["wasm", "xml", "toml", "json"].iter().any(|known| extension == *known))
+    path.extension().is_some_and(|extension| ["wasm", "minisig", "xml", "toml", "json"].iter().any(|known| extension == *known))
         || is_named(Some(path), "plugins")
         || (is_named(path.parent(), "plugins") && path.extension().is_none())
         // Kubernetes swaps this link to change all of a volume's files at once.

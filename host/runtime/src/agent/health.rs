@@ -2,12 +2,14 @@
 
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::time::Duration;
 
 use heddle_config::{Config, Error};
 use rustix::fs::{Mode, OFlags};
 use wasmtime::Store;
 use wasmtime::component::{HasSelf, Instance, Linker};
 
+use super::programs::Programs;
 use crate::bindings::health::{HealthPlugin, Verdict};
 use crate::bindings::probes;
 use crate::library::Library;
@@ -30,8 +32,41 @@ pub struct Disk {
     pub fault: Option<String>,
 }
 
-#[derive(Clone)]
-pub(super) struct Probes(pub Arc<dyn Fn() -> Vec<Disk> + Send + Sync>);
+/// What the agent does for its health checks. A function that gives the disks will do for one that needs no more.
+pub trait Machine: Send + Sync + 'static {
+    fn disks(&self) -> Vec<Disk>;
+
+    /// Puts nothing new in these folders.
+    fn set_aside(&self, _paths: Vec<String>) {}
+
+    /// Runs the checks again within this time.
+    fn check_within(&self, _time: Duration) {}
+}
+
+impl<F: Fn() -> Vec<Disk> + Send + Sync + 'static> Machine for F {
+    fn disks(&self) -> Vec<Disk> {
+        self()
+    }
+}
+
+pub(super) struct Probes {
+    machine: Arc<dyn Machine>,
+    programs: Programs,
+    set_aside: Vec<String>,
+}
+
+impl Probes {
+    pub fn new(machine: Arc<dyn Machine>) -> Probes {
+        Probes { machine, programs: Programs::default(), set_aside: Vec::new() }
+    }
+}
+
+/// A copy is for a new instance, which has done nothing yet.
+impl Clone for Probes {
+    fn clone(&self) -> Self {
+        Probes::new(self.machine.clone())
+    }
+}
 
 impl Imports for Probes {
     type Exports = HealthPlugin;
@@ -61,7 +96,7 @@ impl probes::Host for State<Probes> {
             let used_for = if logs { probes::DiskUse::Logs } else { probes::DiskUse::Local };
             probes::Disk { path, used_for, total_bytes, available_bytes, fault }
         };
-        Ok(self.check_grant("disks").map(|()| (self.imports.0)().into_iter().map(convert).collect()))
+        Ok(self.check_grant("disks").map(|()| self.imports.machine.disks().into_iter().map(convert).collect()))
     }
 
     fn read_file(&mut self, path: String) -> wasmtime::Result<Result<Option<String>, String>> {
@@ -70,6 +105,29 @@ impl probes::Host for State<Probes> {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(format!("cannot read {path}: {cause}")),
         }))
+    }
+
+    fn set_aside(&mut self, paths: Vec<String>) -> wasmtime::Result<Result<(), String>> {
+        Ok(self.check_grant("disks").map(|()| self.imports.set_aside = paths))
+    }
+
+    fn start_program(&mut self, argv: Vec<String>, timeout_ms: u64) -> wasmtime::Result<Result<u32, String>> {
+        let Some(path) = argv.first() else { return Ok(Err("it names no program".into())) };
+        let machine = self.imports.machine.clone();
+        let ended = move || machine.check_within(Duration::ZERO);
+        Ok(self.check_grant(&format!("run:{path}")).and_then(|()| {
+            let started = self.imports.programs.start(&argv, Duration::from_millis(timeout_ms), ended);
+            started.map_err(|cause| format!("cannot run {path}: {cause}"))
+        }))
+    }
+
+    fn program_outcome(&mut self, handle: u32, wait: bool) -> wasmtime::Result<Option<probes::Outcome>> {
+        Ok(self.imports.programs.outcome(handle, wait))
+    }
+
+    fn check_again(&mut self, after_ms: u64) -> wasmtime::Result<()> {
+        self.imports.machine.check_within(Duration::from_millis(after_ms));
+        Ok(())
     }
 }
 
@@ -107,16 +165,21 @@ impl Checks {
     }
 
     /// A check that fails says nothing: one bad upload must not empty the cluster.
-    pub fn run(&mut self, now_ms: u64) -> Option<String> {
+    pub fn run(&mut self, now_ms: u64, machine: &dyn Machine) -> Option<String> {
+        let mut set_aside = Vec::new();
         let run = |check: &mut Supervised<Probes>| {
             let call =
                 |check: &HealthPlugin, store: &mut Store<_>| check.heddle_plugin_health().call_check(store, now_ms);
-            match check.call(|sandbox| sandbox.call(call)) {
+            let verdict = check.call(|sandbox| {
+                sandbox.call(call).inspect(|_| set_aside.extend_from_slice(&sandbox.state().imports.set_aside))
+            });
+            match verdict {
                 Ok(Verdict::Unhealthy(report)) => Some(one_line(&report)),
                 Ok(Verdict::Healthy) | Err(_) => None,
             }
         };
         let reports: Vec<_> = self.0.iter_mut().filter_map(run).collect();
+        machine.set_aside(set_aside);
         (!reports.is_empty()).then(|| reports.join("; "))
     }
 }

@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
-use heddle_core::{AppFacts, AppKey, AskKey, Change, Cluster, ContainerKey, NodeFacts, NodeKey, ResourceTypes};
+use heddle_core::{
+    AppFacts, AppKey, AskKey, Change, Cluster, ContainerKey, NodeFacts, NodeKey, PastUsage, ResourceTypes,
+};
 use slab::Slab;
 use wasmtime::component::{HasSelf, Instance, Linker, Resource};
 use wasmtime::{Store, bail};
 
 use crate::bindings::order::Guest;
+use crate::bindings::planner::PlanningSchedulerPlugin;
 use crate::bindings::proposals::{self, Allocation, Refusal, Round};
 use crate::bindings::ranking::{self, Ranker};
 use crate::bindings::ranks::{AppStanding, Key, NodeStanding, QueueStanding};
 use crate::bindings::scheduler::SchedulerPlugin;
 use crate::bindings::{cluster, types};
 use crate::convert;
+use crate::mirror::Mirror;
 use crate::order::{Orders, Subject};
 use crate::sandbox::{Imports, State, one_line};
 
@@ -26,6 +30,8 @@ pub(crate) struct Host {
     resource_types: ResourceTypes,
     /// The real one during a turn, and an empty one otherwise.
     pub cluster: Cluster,
+    /// In a shadow, where proposals go instead.
+    pub mirror: Option<Mirror>,
     pub turn: TurnCounts,
     pub orders: Orders,
     /// An order plugin and a queue's path for each.
@@ -33,19 +39,21 @@ pub(crate) struct Host {
     /// As this instance has been told, which may be behind the cluster.
     apps: Vec<Option<Arc<AppFacts>>>,
     nodes: Vec<Option<Arc<NodeFacts>>>,
+    usage: Arc<PastUsage>,
 }
 
 #[derive(Default)]
 pub(crate) struct TurnCounts {
     pub proposals: u32,
     pub refusals: u32,
+    pub allocations: u32,
     pub queues_changed: bool,
 }
 
 impl Host {
     pub fn new(resource_types: ResourceTypes, orders: Orders) -> Self {
-        let (cluster, turn, rankers, apps, nodes) = Default::default();
-        Host { resource_types, cluster, turn, orders, rankers, apps, nodes }
+        let (cluster, turn, rankers, apps, nodes, usage) = Default::default();
+        Host { resource_types, cluster, mirror: None, turn, orders, rankers, apps, nodes, usage }
     }
 
     /// Keeps what order plugins may ask about.
@@ -57,13 +65,17 @@ impl Host {
         match change {
             Change::AppSet(app, facts) => put(&mut self.apps, app.0, facts.clone()),
             Change::NodeSet(node, facts) => put(&mut self.nodes, node.0, facts.clone()),
+            Change::PastUsage(usage) => {
+                self.usage = usage.clone();
+                self.orders.stale |= self.orders.reads_usage;
+            }
             _ => {}
         }
     }
 }
 
 impl Imports for Host {
-    type Exports = SchedulerPlugin;
+    type Exports = (SchedulerPlugin, Option<PlanningSchedulerPlugin>);
 
     fn link(linker: &mut Linker<State<Self>>) -> wasmtime::Result<()> {
         cluster::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
@@ -71,22 +83,32 @@ impl Imports for Host {
         ranking::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
     }
 
-    fn bind(store: &mut Store<State<Self>>, instance: &Instance) -> wasmtime::Result<SchedulerPlugin> {
-        SchedulerPlugin::new(store, instance)
+    fn bind(store: &mut Store<State<Self>>, instance: &Instance) -> wasmtime::Result<Self::Exports> {
+        Ok((SchedulerPlugin::new(&mut *store, instance)?, PlanningSchedulerPlugin::new(store, instance).ok()))
     }
 }
 
 type Verdict<T> = wasmtime::Result<Result<T, Refusal>>;
 
+/// Calls the method of this name on the ledger, or in a shadow on its mirror.
+macro_rules! on_ledger {
+    ($method:ident($($argument:expr),*)) => {
+        |host: &mut Host| match &mut host.mirror {
+            Some(mirror) => mirror.$method($($argument),*),
+            None => host.cluster.$method($($argument),*),
+        }
+    };
+}
+
 impl State<Host> {
     fn propose<T>(
         &mut self,
         grant: Option<&str>,
-        propose: impl FnOnce(&mut Cluster) -> Result<T, heddle_core::Refusal>,
+        propose: impl FnOnce(&mut Host) -> Result<T, heddle_core::Refusal>,
     ) -> Verdict<T> {
         let outcome = match grant {
             Some(grant) if !self.guard.has_grant(grant) => Err(Refusal::NotGranted),
-            _ => propose(&mut self.imports.cluster).map_err(convert::refusal),
+            _ => propose(&mut self.imports).map_err(convert::refusal),
         };
         let turn = &mut self.imports.turn;
         turn.proposals += 1;
@@ -112,7 +134,9 @@ impl State<Host> {
         let (order, queue) = host.rankers[ranker.rep() as usize].clone();
         let app = app.and_then(|app| host.apps.get(app as usize)?.clone());
         let node = node.and_then(|node| host.nodes.get(node as usize)?.clone());
-        let (key, ticks) = host.orders.rank(order, Subject { queue, app, node }, rank);
+        let (key, ticks) =
+            host.orders.rank(order, Subject { queue, app, node, usage: host.usage.clone(), read_usage: false }, rank);
+        self.guard.lent += std::mem::take(&mut host.orders.took);
         // However long the order plugin ran, the scheduler will see one tick go by on its return.
         self.guard.ticks_left += ticks.min(1);
         Ok(key)
@@ -136,34 +160,41 @@ impl proposals::Host for State<Host> {}
 impl proposals::HostRound for State<Host> {
     fn allocate(&mut self, _: Resource<Round>, ask: u32, node: u32) -> Verdict<Allocation> {
         let oversubscribe = self.guard.has_grant("oversubscribe");
-        self.propose(None, |cluster| {
-            let (container, sequence) = cluster.allocate(AskKey(ask), NodeKey(node), oversubscribe)?;
-            Ok(Allocation { container: container.0, sequence })
-        })
+        let verdict = self.propose(None, on_ledger!(allocate(AskKey(ask), NodeKey(node), oversubscribe)))?;
+        self.imports.turn.allocations += u32::from(verdict.is_ok());
+        Ok(verdict.map(|(container, sequence)| Allocation { container: container.0, sequence }))
     }
 
     fn activate(&mut self, _: Resource<Round>, app: u32) -> Verdict<()> {
-        self.propose(None, |cluster| cluster.activate(AppKey(app)))
+        self.propose(None, on_ledger!(activate(AppKey(app))))
     }
 
     fn hold(&mut self, _: Resource<Round>, ask: u32, node: u32) -> Verdict<()> {
-        self.propose(None, |cluster| cluster.hold(AskKey(ask), NodeKey(node)))
+        self.propose(None, on_ledger!(hold(AskKey(ask), NodeKey(node))))
     }
 
     fn release_hold(&mut self, _: Resource<Round>, node: u32) -> Verdict<()> {
-        self.propose(None, |cluster| cluster.release_hold(NodeKey(node)))
+        self.propose(None, on_ledger!(release_hold(NodeKey(node))))
     }
 
     fn notice(&mut self, _: Resource<Round>, container: u32) -> Verdict<u64> {
-        self.propose(Some("preempt"), |cluster| cluster.notice(ContainerKey(container)))
+        self.propose(Some("preempt"), on_ledger!(notice(ContainerKey(container))))
     }
 
     fn withdraw_notice(&mut self, _: Resource<Round>, container: u32) -> Verdict<()> {
-        self.propose(None, |cluster| cluster.withdraw_notice(ContainerKey(container)))
+        self.propose(None, on_ledger!(withdraw_notice(ContainerKey(container))))
     }
 
     fn preempt(&mut self, _: Resource<Round>, container: u32) -> Verdict<()> {
-        self.propose(Some("preempt"), |cluster| cluster.preempt(ContainerKey(container)))
+        self.propose(Some("preempt"), on_ledger!(preempt(ContainerKey(container))))
+    }
+
+    fn disband(&mut self, _: Resource<Round>, ask: u32) -> Verdict<()> {
+        self.propose(None, on_ledger!(disband(AskKey(ask))))
+    }
+
+    fn reject(&mut self, _: Resource<Round>, ask: u32, reason: String) -> Verdict<()> {
+        self.propose(None, on_ledger!(reject_ask(AskKey(ask), one_line(&reason))))
     }
 
     fn queues_changed(&mut self, _: Resource<Round>) -> wasmtime::Result<()> {

@@ -1,8 +1,10 @@
 //! One instance of a scheduler, in the core's types. An `Err` is a fault, after which the instance must be dropped.
 
 mod imports;
+mod planner;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use heddle_config::{Config, Error};
 use heddle_core::{
@@ -15,7 +17,9 @@ use self::imports::{Host, TurnCounts};
 use crate::bindings::changes;
 use crate::bindings::scheduler::Guest;
 use crate::library::Library;
+use crate::mirror::{Mirror, Rehearsal};
 use crate::module::Module;
+use crate::options::Limits;
 use crate::order::Orders;
 use crate::sandbox::{Sandbox, State, one_line};
 use crate::{Refused, convert};
@@ -70,10 +74,32 @@ impl Scheduler {
         &mut self.0.state().imports.orders
     }
 
+    pub fn limits(&mut self) -> Limits {
+        self.0.state().guard.limits
+    }
+
+    /// Sends all of its proposals to a mirror of the ledger.
+    pub fn only_rehearse(&mut self) {
+        self.mirror();
+    }
+
+    pub fn mirror(&mut self) -> &mut Mirror {
+        self.0.state().imports.mirror.get_or_insert_default()
+    }
+
+    /// Takes a turn on the mirror, which is then as it was before.
+    pub fn rehearse(&mut self, now: Time) -> Result<Rehearsal, String> {
+        self.mirror().now = now;
+        let mut empty = Cluster::default();
+        empty.set_time(now);
+        self.schedule(&mut empty)?;
+        Ok(self.mirror().end_turn())
+    }
+
     pub fn update(&mut self, now: Time, changes: &[Change]) -> Result<(), String> {
         for changes in changes.chunks(CHANGES_PER_CALL) {
             changes.iter().for_each(|change| self.0.state().imports.follow(change));
-            let changes: Vec<_> = changes.iter().map(convert::change).collect();
+            let changes: Vec<_> = changes.iter().filter_map(convert::change).collect();
             self.call(|scheduler, store| scheduler.call_update(store, now, &changes))?;
         }
         if std::mem::take(&mut self.orders().stale) {
@@ -89,8 +115,12 @@ impl Scheduler {
         let next = self.call(|scheduler, store| scheduler.call_schedule(store, now, SLICE, Resource::new_borrow(0)));
         let host = &mut self.0.state().imports;
         std::mem::swap(cluster, &mut host.cluster);
-        let TurnCounts { proposals, refusals, queues_changed } = std::mem::take(&mut host.turn);
+        let TurnCounts { proposals, refusals, allocations, queues_changed } = std::mem::take(&mut host.turn);
+        if allocations > 0 {
+            self.module().prove();
+        }
         if refusals > 0 {
+            self.module().counters.refused_proposals.fetch_add(refusals.into(), Ordering::Relaxed);
             tracing::debug!("{refusals} proposals of {} were refused", self.module());
         }
         Ok(Turn { next: next?, did_something: proposals > refusals, refusals, queues_changed })
@@ -145,11 +175,17 @@ impl Scheduler {
         }))
     }
 
+    /// Whether it says that a setting holds the application back.
+    pub fn names_a_limit(&mut self, app: AppKey) -> Result<bool, String> {
+        let reason = self.call(|scheduler, store| scheduler.call_explain(store, app.0))?;
+        Ok(reason.is_some_and(|reason| !reason.setting.is_empty()))
+    }
+
     fn call<R>(
         &mut self,
         call: impl FnOnce(&Guest, &mut Store<State<Host>>) -> wasmtime::Result<R>,
     ) -> Result<R, String> {
         self.orders().call += 1;
-        self.0.call(|exports, store| call(exports.heddle_plugin_scheduler(), store))
+        self.0.call(|exports, store| call(exports.0.heddle_plugin_scheduler(), store))
     }
 }

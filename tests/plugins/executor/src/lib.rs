@@ -20,6 +20,7 @@ impl Plugin for Marks {
 impl Executor for Marks {
     fn plan(&self, mut container: Container) -> Result<Plan, String> {
         self.0.strike();
+        self.0.huge().map_or(Ok(()), Err)?;
         let Command::Argv(argv) = container.command else { return Err("it runs no shell lines".into()) };
         container.env.push(Variable { name: "EXECUTOR".into(), value: "scripted".into() });
         Ok(Plan::new(argv, container.env))

@@ -20,7 +20,7 @@ impl Plugin for Complains {
 impl Health for Complains {
     fn check(&mut self, _: Time, _: &dyn Probes) -> Verdict {
         self.0.strike();
-        self.1.clone().map_or(Verdict::Healthy, Verdict::Unhealthy)
+        self.0.huge().or(self.1.clone()).map_or(Verdict::Healthy, Verdict::Unhealthy)
     }
 }
 

@@ -20,6 +20,7 @@ impl Plugin for NewestFirst {
 impl Order for NewestFirst {
     fn rank_app(&self, standing: &AppStanding, _: &dyn Subject) -> Key {
         self.0.strike();
+        self.0.huge().iter().for_each(heddle_plugin_sdk::log::debug);
         Key::fixed(-(standing.sequence as i64), 0, 0)
     }
 }

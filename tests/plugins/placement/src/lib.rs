@@ -20,6 +20,9 @@ impl Plugin for ByName {
 impl Placement for ByName {
     fn place(&self, submission: &Submission, queues: &dyn QueueTree) -> Decision {
         self.0.strike();
+        if let Some(queue) = self.0.huge().or((self.0.0 == "invent").then(|| "root.invented".into())) {
+            return Decision::Queue(queue);
+        }
         queues.find(&submission.name).pop().map_or(Decision::Pass, |queue| Decision::Queue(queue.path))
     }
 }

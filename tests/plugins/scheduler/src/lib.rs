@@ -4,7 +4,7 @@
 mod fault;
 
 use fault::Fault;
-use heddle_plugin_sdk::scheduler::{Round, Scheduler};
+use heddle_plugin_sdk::scheduler::{AppId, AskId, NodeId, Resources, Round, Scheduler, View};
 use heddle_plugin_sdk::{Invalid, Plugin, Settings, Time};
 
 pub struct FirstFit(Fault);
@@ -28,6 +28,10 @@ impl Scheduler for FirstFit {
                 match self.0.0.as_str() {
                     // Proposes all that is wanted on every node, whatever the host says.
                     "overcommit" => (0..round.view()[ask].count).for_each(|_| _ = round.allocate(ask, node)),
+                    "idle" => {}
+                    "invent" => loop {
+                        let _ = round.allocate(AskId(ask.0 + 1000), NodeId(u32::MAX));
+                    },
                     // Will not take no for an answer.
                     "insist" => {
                         while is_wanted(round) {
@@ -39,6 +43,11 @@ impl Scheduler for FirstFit {
             }
         }
         None
+    }
+
+    fn headroom(&mut self, view: &View, _: AppId) -> Resources {
+        self.0.huge().iter().for_each(heddle_plugin_sdk::log::debug);
+        view.nodes().values().map(|node| node.free()).sum()
     }
 }
 

@@ -1,5 +1,11 @@
 //! Plugins that are replaced, or that misbehave, while jobs run. Their source is in `tests/plugins`.
 
+mod arrivals;
+mod checking;
+mod installing;
+mod misbehaving;
+mod shadows;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -7,7 +13,9 @@ use std::sync::Once;
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, Daemon, Keys, Process, eventually, text, until};
+use crate::harness::{Cluster, Daemon, Keys, Output, Process, eventually, text, until};
+
+const KINDS: [&str; 5] = ["scheduler", "order", "placement", "health", "executor"];
 
 /// The scripted plugin of this kind.
 fn fixture(kind: &str) -> Vec<u8> {
@@ -15,6 +23,12 @@ fn fixture(kind: &str) -> Vec<u8> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     BUILD.call_once(|| assert!(Command::new(root.join("plugins/build")).arg("--fixtures").status().unwrap().success()));
     fs::read(root.join("target/fixtures").join(kind).join("scripted.wasm")).unwrap()
+}
+
+/// Another version of it, with a custom section of this many bytes.
+fn variant(kind: &str, padding: usize) -> Vec<u8> {
+    let size = [0, 7, 14, 21].map(|shift| ((padding + 1) >> shift) as u8 & 0x7f | if shift < 21 { 0x80 } else { 0 });
+    [fixture(kind), vec![0], size.to_vec(), vec![0; padding + 1]].concat()
 }
 
 /// A manager and three agents of 4 GiB each.
@@ -49,6 +63,12 @@ impl Site {
 
     fn drop_file(&self, daemon: &Daemon, name: &str, bytes: &[u8]) {
         self.cluster.sandbox.write(daemon.conf.join("plugins").join(format!("{name}.wasm")), bytes);
+    }
+
+    /// Runs `heddle plugin` on the file `NAME.wasm`.
+    fn upload(&self, args: &[&str], name: &str, bytes: &[u8]) -> Output {
+        let file = self.cluster.sandbox.write(format!("{name}.wasm"), bytes);
+        self.cluster.heddle(&[&["plugin"], args, &[file.to_str().unwrap()]].concat())
     }
 
     /// Drops the scripted plugin of `kind` into each daemon's folder, and waits until it serves in all.
@@ -187,16 +207,6 @@ fn assert_retired(fault: &str, cause: &str) {
 #[test]
 fn a_scheduler_that_loops_is_retired() {
     assert_retired("loop", "past its deadline of 200 ms");
-}
-
-#[test]
-fn a_scheduler_that_traps_is_retired() {
-    assert_retired("trap", "as scripted");
-}
-
-#[test]
-fn a_scheduler_that_eats_memory_is_retired() {
-    assert_retired("hog", "memory cap of 32 MiB");
 }
 
 #[test]

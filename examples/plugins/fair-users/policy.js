@@ -1,0 +1,38 @@
+// Shares the cluster among users, not queues: each container goes to the waiting user who has least memory, however
+// many applications the others have submitted. A user's own applications are served in turn.
+
+/** @typedef {import("./build/view.js").Ask} Ask */
+
+export default class Policy {
+  static version = "0.1.0";
+  static summary = "Gives each container to the waiting user who has least";
+
+  /** @param {import("./build/view.js").Round} round */
+  schedule(round) {
+    const { apps, asks, nodes } = round.view;
+    /** @type {Map<string, { used: number, asks: Ask[] }>} */
+    const users = new Map();
+    for (const app of apps.values()) {
+      const user = users.get(app.user) ?? { used: 0, asks: [] };
+      users.set(app.user, { ...user, used: user.used + (app.used[0] ?? 0) });
+    }
+    const inTurn = [...asks.values()].sort((a, b) => Number(a.app.sequence - b.app.sequence) || a.priority - b.priority);
+    for (const ask of inTurn) users.get(ask.app.user)?.asks.push(ask);
+
+    const open = [...nodes.values()].filter((node) => node.size[0] > (node.used[0] ?? 0));
+    /** Room only shrinks in a turn, so an ask never looks at a node twice. @type {Map<Ask, number>} */
+    const reached = new Map();
+    let waiting = [...users.values()];
+    while ((waiting = waiting.filter((user) => user.asks.length > 0)).length > 0) {
+      if (round.spent) return round.now;
+      const user = waiting.reduce((least, next) => (next.used < least.used ? next : least));
+      const ask = user.asks[0];
+      let at = ask.count > 0 ? (reached.get(ask) ?? 0) : open.length;
+      while (at < open.length && !(round.fits(ask, open[at]) && round.allocate(ask, open[at]))) at++;
+      reached.set(ask, at);
+      if (at < open.length) user.used += ask.size[0];
+      else user.asks.shift();
+    }
+    return null;
+  }
+}

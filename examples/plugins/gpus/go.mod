@@ -1,0 +1,4 @@
+// The bindings under build/ expect this name.
+module plugin
+
+go 1.25

@@ -1,0 +1,140 @@
+//! Runs each language's toolchain, and makes a component of what it gives.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, bail, ensure};
+use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER;
+use wit_component::{ComponentEncoder, StringEncoding};
+
+use crate::{Language, Project, embedded};
+
+const RUST_TARGET: &str = "wasm32-unknown-unknown";
+
+/// Finds the first of these commands that answers `probe`. Its error says how to get one.
+fn tool(candidates: &[&[&str]], probe: &str, remedy: &str) -> anyhow::Result<Command> {
+    let command = |words: &[&str]| {
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).stdin(Stdio::null());
+        command
+    };
+    let works = |words: &&&[&str]| command(words).arg(probe).output().is_ok_and(|output| output.status.success());
+    match candidates.iter().find(works) {
+        Some(words) => Ok(command(words)),
+        None => bail!("`{}` is not on the PATH, or does not run; {remedy}", candidates[0][0]),
+    }
+}
+
+impl Project {
+    /// The toolchain's messages go to this process's standard error. Gives [`Project::component`].
+    pub fn build(&self) -> anyhow::Result<PathBuf> {
+        let source = self.dir.join(self.language.source_file());
+        ensure!(source.is_file(), "{} is missing", source.display());
+        self.write_sdk()?;
+        // It has a name of its own until it is whole, since a daemon may be watching the folder.
+        let scratch = tempfile::Builder::new().prefix(".work-").tempdir_in(self.dir.join("build"))?;
+        let out = scratch.path().join("out.wasm");
+        match self.language {
+            Language::Rust => self.rust(&out),
+            Language::C => self.c(&out),
+            Language::Go => self.go(&out),
+            Language::Python => self.python(&out),
+            Language::JavaScript => self.javascript(&out),
+        }?;
+        fs::rename(out, self.component()).with_context(|| format!("cannot write {}", self.component().display()))?;
+        Ok(self.component())
+    }
+
+    fn world(&self) -> String {
+        format!("{}-plugin", self.kind)
+    }
+
+    /// Gives its standard output.
+    fn run(&self, command: &mut Command) -> anyhow::Result<String> {
+        let program = command.get_program().display().to_string();
+        let output = command.current_dir(&self.dir).stderr(Stdio::inherit()).output();
+        let output = output.with_context(|| format!("cannot run {program}"))?;
+        ensure!(output.status.success(), "{program} could not build {} ({})", self.name, output.status);
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn rust(&self, out: &Path) -> anyhow::Result<()> {
+        let remedy = "install Rust from https://rustup.rs";
+        let mut cargo = tool(&[&["cargo"]], "--version", remedy)?;
+        let mut rustc = tool(&[&["rustc"]], "--version", remedy)?;
+        let library = self.run(rustc.args(["--print", "target-libdir", "--target", RUST_TARGET]))?;
+        ensure!(
+            Path::new(library.trim()).is_dir(),
+            "Rust lacks its WebAssembly target; run `rustup target add {RUST_TARGET}`"
+        );
+
+        cargo.args(["rustc", "--lib", "--crate-type", "cdylib", "--profile", "plugin", "--target", RUST_TARGET]);
+        let messages = self.run(cargo.arg("--message-format=json-render-diagnostics"))?;
+        let built = messages.lines().rev().find_map(|line| {
+            let message: serde_json::Value = serde_json::from_str(line).ok()?;
+            let mut files = message["filenames"].as_array()?.iter().filter_map(serde_json::Value::as_str);
+            files.find(|file| file.ends_with(".wasm")).map(PathBuf::from)
+        });
+        encode(&fs::read(built.context("cargo made no .wasm file")?)?, out)
+    }
+
+    fn c(&self, out: &Path) -> anyhow::Result<()> {
+        let remedy = "Zig's C compiler is needed; run `pip install ziglang`, or see https://ziglang.org/download";
+        let mut zig = tool(&[&["zig"], &["python-zig"], &["python3", "-m", "ziglang"]], "version", remedy)?;
+        zig.args(["cc", "--target=wasm32-wasi", "-mexec-model=reactor", "-O2", "-g0", "-Wall", "-Ibuild", "-o"])
+            .arg(out);
+        for folder in [self.dir.clone(), self.dir.join("build")] {
+            let files = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+            let mut sources: Vec<_> = files.filter(|path| path.extension().is_some_and(|it| it == "c")).collect();
+            sources.sort();
+            zig.args(sources);
+        }
+        self.run(&mut zig)?;
+        self.encode_with_world(out)
+    }
+
+    fn go(&self, out: &Path) -> anyhow::Result<()> {
+        let mut go = tool(&[&["go"]], "version", "install Go 1.25 or later from https://go.dev/dl")?;
+        go.env("GOOS", "wasip1").env("GOARCH", "wasm");
+        go.args(["build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-checklinkname=0", "-o"]);
+        self.run(go.arg(out))?;
+        self.encode_with_world(out)
+    }
+
+    fn python(&self, out: &Path) -> anyhow::Result<()> {
+        let componentize = || {
+            let mut command = tool(&[&["componentize-py"]], "--version", "run `pip install componentize-py`")?;
+            command.args(["--quiet", "--wit-path", "build/wit", "--world", &self.world()]);
+            anyhow::Ok(command)
+        };
+        // For editors and type checkers alone. The tool will not write over earlier ones.
+        let _ = fs::remove_dir_all(self.dir.join("build/bindings"));
+        self.run(componentize()?.args(["bindings", "build/bindings"]))?;
+        let entry = format!("heddle_{}", self.kind);
+        self.run(componentize()?.args(["componentize", "-p", ".", "-p", "build", &entry, "-o"]).arg(out)).map(drop)
+    }
+
+    fn javascript(&self, out: &Path) -> anyhow::Result<()> {
+        let local = self.dir.join("node_modules/.bin/componentize-qjs").display().to_string();
+        let remedy = "run `npm install --global componentize-qjs`";
+        let mut componentize = tool(&[&["componentize-qjs"], &[&local]], "--help", remedy)?;
+        componentize.args(["--sync", "--wit", "build/wit", "--world", &self.world(), "--module-root", "."]);
+        self.run(componentize.arg("--js").arg(format!("build/{}.js", self.kind)).arg("--output").arg(out)).map(drop)
+    }
+
+    /// For a core module that does not say which world it implements.
+    fn encode_with_world(&self, file: &Path) -> anyhow::Result<()> {
+        let ((resolve, package), mut module) = (embedded::wit()?, fs::read(file)?);
+        let world = resolve.select_world(&[package], Some(&self.world()))?;
+        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+        encode(&module, file)
+    }
+}
+
+fn encode(module: &[u8], out: &Path) -> anyhow::Result<()> {
+    let component = (ComponentEncoder::default().validate(true).module(module))
+        .and_then(|encoder| encoder.adapter("wasi_snapshot_preview1", WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER))
+        .and_then(|mut encoder| encoder.encode());
+    Ok(fs::write(out, component.context("what the compiler made is not a plugin of this kind")?)?)
+}

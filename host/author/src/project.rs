@@ -1,0 +1,170 @@
+//! An author's folder: its `plugin.toml`, the files that it starts with, and the SDK under `build/`.
+
+use std::fmt::{self, Display};
+use std::fs;
+use std::path::{self, Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, anyhow, ensure};
+use heddle_runtime::Kind;
+use serde::Deserialize;
+
+use crate::cases::Case;
+use crate::embedded;
+
+const MANIFEST: &str = "plugin.toml";
+const MAX_MANIFEST_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Rust,
+    C,
+    Go,
+    Python,
+    JavaScript,
+}
+
+impl Language {
+    pub const ALL: [Language; 5] = [Language::Rust, Language::C, Language::Go, Language::Python, Language::JavaScript];
+
+    /// Its name, its files' extension, and the file that holds a project's policy.
+    fn facts(self) -> [&'static str; 3] {
+        match self {
+            Language::Rust => ["rust", "rs", "src/lib.rs"],
+            Language::C => ["c", "c", "policy.c"],
+            Language::Go => ["go", "go", "policy.go"],
+            Language::Python => ["python", "py", "policy.py"],
+            Language::JavaScript => ["js", "js", "policy.js"],
+        }
+    }
+
+    pub fn source_file(self) -> &'static str {
+        self.facts()[2]
+    }
+}
+
+impl Display for Language {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.facts()[0])
+    }
+}
+
+impl FromStr for Language {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Language, String> {
+        let all = || Language::ALL.map(|language| language.facts()[0]).join(", ");
+        let language = Language::ALL.into_iter().find(|language| language.facts()[0] == name);
+        language.ok_or_else(|| format!("{name:?} is not a language that Heddle builds; there are {}", all()))
+    }
+}
+
+pub struct Project {
+    pub dir: PathBuf,
+    pub name: String,
+    pub kind: Kind,
+    pub language: Language,
+    pub(crate) cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Manifest {
+    name: String,
+    kind: String,
+    language: String,
+    #[serde(default)]
+    test: Vec<Case>,
+}
+
+fn check_name(name: &str) -> anyhow::Result<()> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    ensure!(
+        is_plain && name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphabetic()),
+        "a plugin's name is a letter and then at most 63 letters, digits, `-` and `_`, which {name:?} is not"
+    );
+    Ok(())
+}
+
+/// Leaves a file alone if it has this text, so that compilers' caches hold.
+fn write(path: &Path, text: &str) -> anyhow::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+        return Ok(());
+    }
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+impl Project {
+    /// Fills a folder that is new or empty. The plugin takes the folder's name.
+    pub fn create(dir: &Path, kind: Kind, language: Language) -> anyhow::Result<Project> {
+        let absolute = fs::canonicalize(dir).or_else(|_| path::absolute(dir))?;
+        let name = absolute.file_name().unwrap_or_default().to_string_lossy();
+        check_name(&name).context("the plugin takes its folder's name")?;
+        let is_empty = fs::read_dir(dir).map_or(!dir.exists(), |mut entries| entries.next().is_none());
+        ensure!(is_empty, "{} exists already, and is not an empty folder", dir.display());
+
+        let cases = embedded::file(&format!("templates/tests/{kind}.toml"));
+        write(
+            &dir.join(MANIFEST),
+            &format!("name = \"{name}\"\nkind = \"{kind}\"\nlanguage = \"{language}\"\n\n{cases}"),
+        )?;
+        let source = embedded::file(&format!("templates/{language}/{kind}.{}", language.facts()[1]));
+        write(&dir.join(language.source_file()), source)?;
+        for (file, text) in embedded::folder(&format!("templates/{language}")) {
+            if let Some(file) = file.strip_suffix(".in") {
+                write(&dir.join(file), &text.replace("@NAME@", &name))?;
+            }
+        }
+        write(&dir.join(".gitignore"), if language == Language::Rust { "/build\n/target\n" } else { "/build\n" })?;
+        let project = Project::open(dir)?;
+        project.write_sdk()?;
+        Ok(project)
+    }
+
+    pub fn open(dir: &Path) -> anyhow::Result<Project> {
+        let path = dir.join(MANIFEST);
+        let missing = || format!("cannot read {}; `heddle plugin new` makes a project", path.display());
+        let meta = fs::metadata(&path).with_context(missing)?;
+        let read = || {
+            ensure!(meta.is_file() && meta.len() <= MAX_MANIFEST_BYTES, "it must be a regular file of at most 1 MiB");
+            let text = fs::read_to_string(&path)?;
+            let text = text.trim_start_matches('\u{feff}');
+            let Manifest { name, kind, language, test } = toml::from_str(text).map_err(|error| {
+                let line = error.span().map(|span| text[..span.start].matches('\n').count() + 1);
+                anyhow!("{}{}", line.map(|line| format!("line {line}: ")).unwrap_or_default(), error.message())
+            })?;
+            check_name(&name)?;
+            let (kind, language) =
+                (kind.parse().map_err(anyhow::Error::msg)?, language.parse().map_err(anyhow::Error::msg)?);
+            Ok(Project { dir: path::absolute(dir)?, name, kind, language, cases: test })
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    /// Where [`Project::build`] puts it.
+    pub fn component(&self) -> PathBuf {
+        self.dir.join("build").join(format!("{}.wasm", self.name))
+    }
+
+    /// Puts the WIT, this language's SDK and its bindings under `build/`.
+    pub(crate) fn write_sdk(&self) -> anyhow::Result<()> {
+        let (build, kind, language) = (self.dir.join("build"), self.kind.as_str(), self.language);
+        let copy = |from: &str, to: &str| {
+            embedded::folder(from).try_for_each(|(file, text)| write(&build.join(to).join(file), text))
+        };
+        // A file that is named for a kind is for that kind alone.
+        for (file, text) in embedded::folder(&format!("languages/{language}")) {
+            let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
+            if stem.trim_start_matches("heddle_").parse().ok().is_none_or(|own: Kind| own == self.kind) {
+                write(&build.join(file.trim_end_matches(".in")), text)?;
+            }
+        }
+        match language {
+            Language::Rust => copy("wit", "sdk/wit").and_then(|()| copy("src", "sdk/src")),
+            Language::C => copy("wit", "wit").and_then(|()| copy(&format!("bindings/c/{kind}"), "")),
+            Language::Go => copy("wit", "wit").and_then(|()| copy(&format!("bindings/go/{kind}"), "bindings")),
+            Language::Python | Language::JavaScript => copy("wit", "wit"),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! `heddle plugin`.
+
+mod author;
+mod install;
+mod list;
+mod shadow;
+
+use clap::Subcommand;
+
+use crate::output::Format;
+use crate::target::Target;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Local(author::Command),
+    #[command(flatten)]
+    Remote(Remote),
+}
+
+#[derive(Subcommand)]
+enum Remote {
+    /// Run a candidate on the cluster's live inputs without acting on its answers, and show where it would differ
+    Shadow(shadow::Args),
+    #[command(flatten)]
+    Change(install::Command),
+    /// List the plugins of the manager and its agents
+    List {
+        /// Give each node a row of its own
+        #[arg(long)]
+        nodes: bool,
+    },
+    /// Show what each plugin has cost, and its own figures
+    Stats,
+    /// List the versions of the installed plugins
+    History,
+}
+
+pub async fn execute(Args { command, target, format }: Args) -> anyhow::Result<()> {
+    let command = match command {
+        Command::Local(command) => return tokio::task::block_in_place(|| author::execute(command, &target.conf, format)),
+        Command::Remote(command) => command,
+    };
+    let address = target.address()?;
+    let client = &address.client()?;
+    let outcome = match command {
+        Remote::Shadow(args) => shadow::execute(args, client, format).await,
+        Remote::Change(command) => install::execute(command, client, format).await,
+        Remote::List { nodes } => list::list(client, nodes, format).await,
+        Remote::Stats => list::stats(client, format).await,
+        Remote::History => list::history(client, format).await,
+    };
+    outcome.map_err(|error| address.explain(error))
+}

@@ -1,0 +1,196 @@
+//! One installed plugin's versions, and which is in force where. This is the stored form too.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use heddle_core::Time;
+use heddle_proto::v1;
+use serde::{Deserialize, Serialize};
+
+const MAX_VERSIONS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Version {
+    pub digest: String,
+    pub version: String,
+    pub size_bytes: u64,
+    pub signature: String,
+    pub installed: Time,
+    pub user: String,
+    /// What was in force when it was installed, and so is what a rollback goes to.
+    pub replaced: Option<String>,
+    pub retired: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Trial {
+    pub digest: String,
+    /// Sorted.
+    pub nodes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct History {
+    /// The oldest first.
+    pub versions: Vec<Version>,
+    pub current: Option<String>,
+    pub trial: Option<Trial>,
+}
+
+impl History {
+    fn find(&self, digest: Option<&String>) -> Option<&Version> {
+        self.versions.iter().find(|version| Some(&version.digest) == digest)
+    }
+
+    /// The version for a node, or for the manager, and then the one that stands in for it.
+    pub fn serving(&self, node: Option<&str>) -> impl Iterator<Item = &Version> {
+        let is_chosen =
+            |trial: &&Trial| node.is_some_and(|node| trial.nodes.binary_search_by(|n| (**n).cmp(node)).is_ok());
+        let first =
+            self.find(self.trial.as_ref().filter(is_chosen).map(|trial| &trial.digest).or(self.current.as_ref()));
+        first.into_iter().chain(first.and_then(|first| self.find(first.replaced.as_ref())))
+    }
+
+    /// When its latest version came.
+    pub fn since(&self) -> Time {
+        self.versions.last().map_or(0, |version| version.installed)
+    }
+
+    /// With `nodes`, only for those.
+    pub fn install(&mut self, mut new: Version, nodes: Option<Vec<String>>) {
+        let is_widening = self.trial.take().is_some_and(|trial| trial.digest == new.digest);
+        let good = self.serving(None).find(|old| old.digest != new.digest && old.retired.is_none());
+        new.replaced = good.map(|old| old.digest.clone());
+        // The nodes that have it already then have nothing to restart.
+        if let Some(same) = self.find(Some(&new.digest)).filter(|_| is_widening) {
+            new.installed = same.installed;
+        }
+        match nodes.filter(|_| self.current.as_ref() != Some(&new.digest)) {
+            Some(nodes) => self.trial = Some(Trial { digest: new.digest.clone(), nodes }),
+            None => self.current = Some(new.digest.clone()),
+        }
+        self.versions.retain(|old| old.digest != new.digest);
+        let needed = [self.current.clone(), new.replaced.clone()];
+        self.versions.push(new);
+        if self.versions.len() > MAX_VERSIONS {
+            let oldest = self.versions.iter().position(|old| !needed.contains(&Some(old.digest.clone())));
+            self.versions.remove(oldest.unwrap_or(0));
+        }
+    }
+
+    /// `to` is the start of a digest, or empty for one step back.
+    pub fn roll_back(&mut self, to: &str) -> Result<(), String> {
+        if !to.is_empty() {
+            let mut matches = self.versions.iter_mut().filter(|version| version.digest.starts_with(to));
+            let (Some(version), None) = (matches.next(), matches.next()) else {
+                return Err(format!(
+                    "{to:?} is not the start of exactly one of its digests; see `heddle plugin history`"
+                ));
+            };
+            version.retired = None;
+            (self.current, self.trial) = (Some(version.digest.clone()), None);
+        } else if self.trial.take().is_none() {
+            let current = self.find(self.current.as_ref()).ok_or("no version of it is in force")?;
+            if current.replaced.is_some() && self.find(current.replaced.as_ref()).is_none() {
+                return Err(format!(
+                    "only {MAX_VERSIONS} versions are kept, and the one before is gone; name one with --to"
+                ));
+            }
+            self.current = current.replaced.clone();
+        }
+        Ok(())
+    }
+
+    pub fn message(&self, kind: String, name: String) -> v1::PluginHistory {
+        let History { versions, current, trial } = self.clone();
+        let version =
+            |Version { digest, version, size_bytes, installed, user, retired, .. }| v1::plugin_history::Version {
+                digest,
+                version,
+                size_bytes,
+                installed,
+                user,
+                retired: retired.unwrap_or_default(),
+            };
+        let (trial, trial_nodes) = trial.map(|trial| (trial.digest, trial.nodes)).unwrap_or_default();
+        let (versions, current) = (versions.into_iter().map(version).collect(), current.unwrap_or_default());
+        v1::PluginHistory { kind, name, versions, current, trial, trial_nodes }
+    }
+}
+
+/// A share of `nodes`, rounded up. It is spread without regard to their names, and a larger share includes a smaller.
+pub fn choose(mut nodes: Vec<String>, percent: u32, digest: &str) -> Vec<String> {
+    nodes.sort_by_cached_key(|node| fingerprint(&(digest, node)));
+    nodes.truncate((nodes.len() * percent as usize).div_ceil(100));
+    nodes.sort();
+    nodes
+}
+
+pub fn fingerprint(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Plays steps such as `a` (install), `a?` (try on the node `n`), `<` (roll back), `<a` and `!` (retire).
+    fn play(steps: &str) -> Result<History, String> {
+        let mut history = History::default();
+        for step in steps.split(' ') {
+            let (version, signature, user, replaced, retired) = Default::default();
+            let digest = step.trim_end_matches('?').to_owned();
+            let new = Version { digest, version, size_bytes: 1, signature, installed: 0, user, replaced, retired };
+            match step.strip_prefix('<') {
+                Some(to) => history.roll_back(to)?,
+                None if step == "!" => history.versions.last_mut().unwrap().retired = Some("it trapped".into()),
+                None => history.install(new, step.ends_with('?').then(|| vec!["n".into()])),
+            }
+        }
+        Ok(history)
+    }
+
+    #[test]
+    fn each_node_has_a_version_and_the_one_that_it_replaced() {
+        for (case, steps, chosen, others) in [
+            ("an upgrade", "a b", "ba", "ba"),
+            ("a rollback", "a b c <", "ba", "ba"),
+            ("past the first", "a <", "", ""),
+            ("what was rolled back does not return", "a b < c <", "a", "a"),
+            ("nor does what was retired", "a b ! c", "ca", "ca"),
+            ("the same again", "a b b", "ba", "ba"),
+            ("to a digest", "a b c <a", "a", "a"),
+            ("a trial", "a b?", "ba", "a"),
+            ("a first trial", "a?", "a", ""),
+            ("a trial that is widened", "a b? b", "ba", "ba"),
+            ("a trial that is ended", "a b c? <", "ba", "ba"),
+            ("trials do not push out what serves", "a b? c? d? e? f? g? h? i? j?", "ja", "a"),
+        ] {
+            let history = play(steps).unwrap();
+            let serving = |node| history.serving(Some(node)).map(|version| &*version.digest).collect::<String>();
+            assert_eq!([serving("n"), serving("m")], [chosen, others], "{case}");
+            assert!(history.versions.len() <= MAX_VERSIONS, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_rollback_with_nowhere_to_go_is_refused() {
+        for (steps, cause) in [
+            ("a < <", "no version"),
+            ("a <z", "exactly one"),
+            ("ab ac <a", "exactly one"),
+            ("a b c d e f g h i < < < < < < < <", "is gone"),
+        ] {
+            assert!(play(steps).unwrap_err().contains(cause), "{steps}");
+        }
+    }
+
+    #[test]
+    fn a_larger_share_includes_a_smaller() {
+        let nodes: Vec<_> = (0..30).map(|node| format!("h{node}:1")).collect();
+        let [few, half] = [1, 50].map(|percent| choose(nodes.clone(), percent, "digest"));
+        assert_eq!((few.len(), half.len()), (1, 15));
+        assert!(half.contains(&few[0]));
+    }
+}

@@ -1,0 +1,83 @@
+//! Runs a shadow on a thread of its own, for as long as its caller listens.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use heddle_proto::v1::{self, Reason};
+use heddle_runtime::{Differences, Installed, Shadow};
+use tokio::sync::{Semaphore, mpsc};
+use tonic::Status;
+
+use super::changes::unwritable;
+use crate::event_loop::Lane;
+use crate::handle::blocking;
+use crate::{Handle, wire};
+
+const MAX_SHADOWS: usize = 4;
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_millis(50);
+/// For a scheduler and the order plugin that it calls, each of which may use 512 KiB.
+const STACK_BYTES: usize = 4 << 20;
+
+static SHADOWS: Semaphore = Semaphore::const_new(MAX_SHADOWS);
+
+pub(super) type Reports = mpsc::Sender<Result<v1::ShadowReport, Status>>;
+
+impl Handle {
+    pub(super) async fn start_shadow(&self, request: v1::ShadowRequest, reports: Reports) -> Result<(), Status> {
+        let busy = |_| Reason::Invalid.status(format!("{MAX_SHADOWS} shadows are running already"));
+        let place = SHADOWS.try_acquire().map_err(busy)?;
+        let (plugin, _, content) = self.examine(request.component).await?;
+        let baseline = self.run(Lane::Normal, |state| Ok(state.policies.baseline(&state.cluster))).await?;
+        let catalog = self.0.catalog.get();
+        let loaded = blocking(move || {
+            let file = catalog.draft(&content).map_err(unwritable)?;
+            let loaded = Shadow::load(baseline, &Installed { path: file.to_path_buf(), ..plugin });
+            loaded.map_err(|refused| Reason::BadConfig.status(refused.to_string()))
+        });
+        let (shadow, feed) = loaded.await??;
+        self.run(Lane::Normal, |state| {
+            state.policies.feed(&mut state.cluster, feed);
+            Ok(())
+        })
+        .await?;
+        let thread = thread::Builder::new().name("plugin-shadow".into()).stack_size(STACK_BYTES);
+        let spawned = thread.spawn(move || {
+            follow(shadow, Duration::from_millis(request.duration_ms), &reports);
+            drop(place);
+        });
+        spawned.map(drop).map_err(|cause| Status::internal(format!("cannot start a thread: {cause}")))
+    }
+}
+
+fn follow(mut shadow: Shadow, duration: Duration, reports: &Reports) {
+    let (began, mut due, mut failure) = (Instant::now(), Duration::ZERO, None);
+    while failure.is_none() && began.elapsed() < duration && !reports.is_closed() {
+        failure = shadow.step(PATIENCE).err();
+        if began.elapsed() >= due {
+            due = began.elapsed() + REPORT_INTERVAL;
+            // A caller that is slow to read misses a report, and the next one says it all.
+            let _ = reports.try_send(Ok(report(&shadow, String::new())));
+        }
+    }
+    let last = report(&shadow, failure.unwrap_or_default());
+    drop(shadow);
+    let _ = reports.blocking_send(Ok(last));
+}
+
+fn report(shadow: &Shadow, failure: String) -> v1::ShadowReport {
+    let Differences { same, other_node, only_live, only_candidate, preempted, other_decision, examples } =
+        shadow.differences().clone();
+    let candidate = Some(wire::plugin(shadow.candidate()));
+    v1::ShadowReport {
+        candidate,
+        failure,
+        same,
+        other_node,
+        only_live,
+        only_candidate,
+        preempted,
+        other_decision,
+        examples,
+    }
+}

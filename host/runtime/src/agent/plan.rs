@@ -1,0 +1,219 @@
+//! What an executor answers, and its checking against the executor's grants.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use crate::sandbox::one_line;
+
+/// Has no NUL in its words or variables, only files with plain names, and nothing that was not granted. It has a
+/// program, unless it takes that of an image.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub files: Vec<File>,
+    /// Programs of the node's that it needs.
+    pub programs: Vec<String>,
+    /// A user's name, and the lowest id that the user may have.
+    pub user: Option<(String, u32)>,
+    pub limits: Limits,
+    pub isolation: Isolation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    pub name: String,
+    pub content: Vec<u8>,
+    pub executable: bool,
+}
+
+/// What a cgroup is to hold the container to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    pub memory: bool,
+    /// Whether it is kept to its share even while processors are idle.
+    pub cpu: Option<bool>,
+    pub processes: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Isolation {
+    #[default]
+    Process,
+    Image(Box<Bundle>),
+    /// The program is a WASI component.
+    Component,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bundle {
+    pub image: Image,
+    pub entrypoint: bool,
+    pub mounts: Vec<Mount>,
+    pub tmpfs: Vec<String>,
+    pub own_network: bool,
+    pub hostname: Option<String>,
+}
+
+/// Its paths hold no link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Image {
+    /// `HOST/NAME`, with `:TAG` or `@DIGEST`.
+    Registry(String),
+    /// An OCI image layout, and a tag in it, which may be empty.
+    Layout(PathBuf, String),
+    Rootfs(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    /// Absolute and with no link in it, or the name of one of the container's resources.
+    pub source: PathBuf,
+    pub target: String,
+    pub writable: bool,
+}
+
+impl Plan {
+    /// A job can cause any of these through an executor that passes its words on, so none is the executor's fault.
+    /// `grants` are those that the executor declared, and the operator gave.
+    pub(super) fn check(&mut self, grants: &[String]) -> Result<(), String> {
+        let has_entrypoint = matches!(&self.isolation, Isolation::Image(bundle) if bundle.entrypoint);
+        if !has_entrypoint && self.argv.first().is_none_or(String::is_empty) {
+            return Err("the container has no command".into());
+        }
+        if self.argv.iter().any(|word| word.contains('\0')) {
+            return Err("the command has a NUL character".into());
+        }
+        let is_bad =
+            |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        if let Some((name, _)) = self.env.iter().find(is_bad) {
+            return Err(format!(
+                "the variable {:?} has an empty name, `=` in its name, or a NUL character",
+                one_line(name)
+            ));
+        }
+        let is_plain = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['/', '\0']);
+        if let Some(file) = self.files.iter().find(|file| !is_plain(&file.name)) {
+            return Err(format!("the executor's file {:?} is not in the container's folder", one_line(&file.name)));
+        }
+
+        let grants = Grants(grants);
+        grants.need(self.user.is_some(), "switch-user")?;
+        grants.need(self.limits != Limits::default(), "cgroups")?;
+        let Isolation::Image(bundle) = &mut self.isolation else { return Ok(()) };
+        grants.need(true, "oci")?;
+        if self.user.is_none() {
+            return Err("the plan names no user to run its image as".into());
+        }
+        bundle.check(&grants)
+    }
+}
+
+impl Bundle {
+    fn check(&mut self, grants: &Grants) -> Result<(), String> {
+        match &mut self.image {
+            Image::Registry(reference) => grants.registry(reference)?,
+            Image::Layout(path, _) | Image::Rootfs(path) => *path = grants.resolve(path, &["image:"])?,
+        }
+        for mount in &mut self.mounts {
+            if mount.source.is_absolute() {
+                let kinds: &[_] = if mount.writable { &["mount-rw:"] } else { &["mount-ro:", "mount-rw:"] };
+                mount.source = grants.resolve(&mount.source, kinds)?;
+            } else if mount.writable {
+                return Err(format!("the resource {:?} can only be mounted read-only", shown(&mount.source)));
+            }
+        }
+        let is_unfit = |target: &&String| {
+            let (path, reserved) = (Path::new(target), ["/proc", "/sys"]);
+            let is_plain = path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
+            !is_plain || path.parent().is_none() || reserved.iter().any(|dir| path.starts_with(dir))
+        };
+        match self.mounts.iter().map(|mount| &mount.target).chain(&self.tmpfs).find(is_unfit) {
+            Some(target) => Err(format!("nothing can be mounted at {:?}", one_line(target))),
+            None => Ok(()),
+        }
+    }
+}
+
+struct Grants<'a>(&'a [String]);
+
+impl Grants<'_> {
+    fn need(&self, is_used: bool, grant: &str) -> Result<(), String> {
+        if is_used && !self.0.iter().any(|given| given == grant) { Err(beyond(grant)) } else { Ok(()) }
+    }
+
+    fn with(&self, kind: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(move |grant| grant.strip_prefix(kind))
+    }
+
+    fn registry(&self, reference: &str) -> Result<(), String> {
+        let is_beneath = |prefix: &str| {
+            let next: &[char] = if prefix.contains('/') { &['/', ':', '@'] } else { &['/'] };
+            reference.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with(next))
+        };
+        let is_granted = !reference.contains("..") && self.with("registry:").any(is_beneath);
+        if is_granted { Ok(()) } else { Err(beyond(&format!("registry:{}", one_line(reference)))) }
+    }
+
+    /// Links are resolved first. The error does not tell whether the path exists, unless it is granted as written.
+    fn resolve(&self, path: &Path, kinds: &[&str]) -> Result<PathBuf, String> {
+        let granted = || kinds.iter().flat_map(|kind| self.with(kind)).map(Path::new).filter(|dir| dir.is_absolute());
+        let is_plain = !path.components().any(|part| part == Component::ParentDir);
+        match path.canonicalize() {
+            Ok(real) if granted().any(|dir| dir.canonicalize().is_ok_and(|dir| real.starts_with(dir))) => Ok(real),
+            Err(cause) if is_plain && granted().any(|dir| path.starts_with(dir)) => {
+                Err(format!("cannot use {:?}: {cause}", shown(path)))
+            }
+            _ => Err(beyond(&format!("{}{}", kinds[0], shown(path)))),
+        }
+    }
+}
+
+fn shown(path: &Path) -> String {
+    one_line(&path.to_string_lossy())
+}
+
+fn beyond(grant: &str) -> String {
+    format!("the plan goes beyond what this node allows its executor: it needs the grant {grant:?}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bundle(image: Image, mounts: Vec<Mount>) -> Plan {
+        let bundle = Bundle { image, entrypoint: true, mounts, tmpfs: vec![], own_network: false, hostname: None };
+        Plan { user: Some(("alice".into(), 0)), isolation: Isolation::Image(bundle.into()), ..Plan::default() }
+    }
+
+    #[test]
+    fn a_plan_gets_only_what_was_granted() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [open, closed] = ["open", "opened"].map(|name| scratch.path().join(name));
+        [&open, &closed].iter().for_each(|dir| std::fs::create_dir(dir).unwrap());
+        std::os::unix::fs::symlink(&closed, open.join("link")).unwrap();
+        let grants = ["switch-user", "oci", "registry:host", "registry:hub/team", &format!("mount-ro:{}", open.display())];
+        let pulled = |reference: &str| bundle(Image::Registry(reference.into()), vec![]);
+        let mounted = |source: &Path, target: &str, writable| {
+            bundle(Image::Registry("host/a".into()), vec![Mount { source: source.into(), target: target.into(), writable }])
+        };
+        for (case, mut plan, is_allowed) in [
+            ("a registry", pulled("host/a:1"), true),
+            ("a name in one", pulled("hub/team/a"), true),
+            ("a longer host", pulled("hostile/a"), false),
+            ("another port", pulled("host:5000/a"), false),
+            ("a longer name", pulled("hub/teams/a"), false),
+            ("a way up", pulled("hub/team/../a"), false),
+            ("a folder", bundle(Image::Rootfs(open.clone()), vec![]), false),
+            ("a mount", mounted(&open, "/data", false), true),
+            ("a writable mount", mounted(&open, "/data", true), false),
+            ("a longer folder", mounted(&closed, "/data", false), false),
+            ("a link out", mounted(&open.join("link"), "/data", false), false),
+            ("a mount over /proc", mounted(&open, "/proc/sys", false), false),
+            ("a cgroup", Plan { limits: Limits { memory: true, ..Limits::default() }, ..pulled("host/a") }, false),
+            ("an image as root", Plan { user: None, ..pulled("host/a") }, false),
+        ] {
+            assert_eq!(plan.check(&grants.map(String::from)).is_ok(), is_allowed, "{case}");
+        }
+    }
+}

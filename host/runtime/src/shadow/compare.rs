@@ -1,0 +1,115 @@
+//! Compares a candidate's answers with the live ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use heddle_core::{AppKey, Candidate, Change, ContainerFacts, NodeKey};
+
+use crate::mirror::{Mirror, Rehearsal};
+
+const MAX_EXAMPLES: usize = 100;
+
+/// Each container and each submission counts once.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Differences {
+    /// Containers that both gave to the same application on the same node, and submissions that both decided alike.
+    pub same: u64,
+    /// Containers that both gave to the same application, on different nodes.
+    pub other_node: u64,
+    /// Containers that the candidate would not have granted in that turn.
+    pub only_live: u64,
+    /// Containers that only the candidate would have granted.
+    pub only_candidate: u64,
+    /// Containers that only the candidate would have marked for preemption.
+    pub preempted: u64,
+    /// Submissions that would have gone to another queue, or been accepted or refused otherwise.
+    pub other_decision: u64,
+    /// The first few, in words.
+    pub examples: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Comparison {
+    pub differences: Differences,
+    /// A candidate proposes again in each turn what was not done, so these hold what the last turn has counted.
+    surplus: BTreeMap<AppKey, usize>,
+    noticed: BTreeSet<u64>,
+}
+
+impl Comparison {
+    fn note(&mut self, example: impl FnOnce() -> String) {
+        if self.differences.examples.len() < MAX_EXAMPLES {
+            self.differences.examples.push(example());
+        }
+    }
+
+    /// Each outcome is a queue, or the reason for a refusal.
+    pub fn decision(&mut self, submission: &Candidate, live: Result<String, String>, own: Result<String, String>) {
+        if live.as_ref().ok() == own.as_ref().ok() {
+            self.differences.same += 1;
+            return;
+        }
+        self.differences.other_decision += 1;
+        let show = |outcome: Result<String, String>| {
+            outcome.map_or_else(|why| format!("refused ({why})"), |q| format!("sent to {q}"))
+        };
+        self.note(|| {
+            format!("{:?} of {} was {}; it would be {}", submission.name, submission.user, show(live), show(own))
+        });
+    }
+
+    pub fn turn(&mut self, mirror: &Mirror, live: &[Change], own: &Rehearsal) {
+        let mut granted = BTreeMap::<AppKey, [Vec<NodeKey>; 2]>::new();
+        let mut add =
+            |side: usize, facts: &ContainerFacts| granted.entry(facts.app).or_default()[side].push(facts.node);
+        own.allocated.iter().for_each(|facts| add(1, facts));
+        let mut noticed_live = 0;
+        for change in live {
+            match change {
+                Change::ContainerAdded(_, facts) => add(0, facts),
+                Change::NoticeSet(..) => noticed_live += 1,
+                _ => {}
+            }
+        }
+        let name =
+            |app: &AppKey| mirror.apps.get(app).map(|a| format!("{:?} of {}", a.name, a.user)).unwrap_or_default();
+        let host = |node: &NodeKey| mirror.nodes.get(node).map(|node| node.facts.host.to_string()).unwrap_or_default();
+
+        let counted = std::mem::take(&mut self.surplus);
+        for (app, [live, own]) in granted {
+            let (same, live, own) = without_common(live, own);
+            self.differences.same += same;
+            self.differences.other_node += live.len().min(own.len()) as u64;
+            if let Some((live, own)) = live.first().zip(own.first()) {
+                self.note(|| format!("{} got a container on {}; it would be on {}", name(&app), host(live), host(own)));
+            }
+            if let fewer @ 1.. = live.len().saturating_sub(own.len()) {
+                self.differences.only_live += fewer as u64;
+                self.note(|| format!("{} would get {fewer} fewer containers in this turn", name(&app)));
+            }
+            let surplus = own.len().saturating_sub(live.len());
+            self.surplus.insert(app, surplus);
+            if let more @ 1.. = surplus.saturating_sub(counted.get(&app).copied().unwrap_or(0)) {
+                self.differences.only_candidate += more as u64;
+                self.note(|| format!("{} would get {more} more containers in this turn", name(&app)));
+            }
+        }
+
+        let counted = std::mem::replace(&mut self.noticed, own.noticed.iter().map(|facts| facts.sequence).collect());
+        for facts in own.noticed.iter().filter(|facts| !counted.contains(&facts.sequence)).skip(noticed_live) {
+            self.differences.preempted += 1;
+            self.note(|| format!("{} would lose a container on {}", name(&facts.app), host(&facts.node)));
+        }
+    }
+}
+
+/// How many nodes are in both lists, and what is left of each.
+fn without_common(live: Vec<NodeKey>, own: Vec<NodeKey>) -> (u64, Vec<NodeKey>, Vec<NodeKey>) {
+    let mut balance = BTreeMap::<NodeKey, isize>::new();
+    live.iter().for_each(|&node| *balance.entry(node).or_default() += 1);
+    own.iter().for_each(|&node| *balance.entry(node).or_default() -= 1);
+    let left = |sign: isize| -> Vec<_> {
+        balance.iter().flat_map(|(&node, count)| std::iter::repeat_n(node, (count * sign).max(0) as usize)).collect()
+    };
+    let (only_live, only_own) = (left(1), left(-1));
+    ((live.len() - only_live.len()) as u64, only_live, only_own)
+}

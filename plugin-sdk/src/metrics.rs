@@ -1,0 +1,16 @@
+//! Figures that operators see beside the plugin's name, in `heddle plugin stats`. A plugin may have 64, each named with
+//! at most 64 letters, digits and `_`. In a native test they go nowhere.
+
+use crate::bindings::host;
+
+pub fn add(name: &str, amount: f64) {
+    if cfg!(target_family = "wasm") {
+        host::add_metric(name, amount);
+    }
+}
+
+pub fn set(name: &str, value: f64) {
+    if cfg!(target_family = "wasm") {
+        host::set_metric(name, value);
+    }
+}
