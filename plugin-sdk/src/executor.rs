@@ -5,6 +5,7 @@ use std::any::Any;
 use crate::bindings::executor::exports::heddle::plugin::executor::Guest;
 pub use crate::bindings::executor::exports::heddle::plugin::executor::{Command, Container, Variable};
 use crate::bindings::plans;
+pub use crate::bindings::plans::Image;
 use crate::export::{Entry, Exported, with_instance};
 use crate::{Invalid, Plugin, Settings};
 
@@ -22,6 +23,82 @@ pub struct Plan {
     /// Of two with one name, the later wins.
     pub env: Vec<Variable>,
     pub files: Vec<File>,
+    /// Programs of the node's own that it needs, which are looked up in the agent's `PATH`. While one is missing the
+    /// node is unhealthy, so never pass on a job's word.
+    pub programs: Vec<String>,
+    /// Who runs it, and fetches and owns its files, if not the agent's user. Needs the grant `switch-user`.
+    pub user: Option<User>,
+    /// These three put it in a cgroup, and need the grant `cgroups`. The limits follow the container's size.
+    pub limit_memory: bool,
+    pub cpu: Option<Cpu>,
+    pub max_processes: Option<u32>,
+    pub isolation: Isolation,
+}
+
+/// A user of the node. The agent refuses root, and one whose id is below `min_uid`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct User {
+    pub name: String,
+    pub min_uid: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cpu {
+    /// It may use processors that are idle.
+    Weighted,
+    Strict,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Isolation {
+    #[default]
+    Process,
+    /// Needs a user, and the grant `oci`.
+    Image(Bundle),
+    /// The program is a WASI component in the container's folder, and sees nothing outside that.
+    Component,
+}
+
+/// An image, and what is added to it. The container's own folders are always there, at their usual paths.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Bundle {
+    pub image: Image,
+    /// Whether `argv` holds arguments for the image's entry point.
+    pub entrypoint: bool,
+    pub mounts: Vec<Mount>,
+    pub tmpfs: Vec<String>,
+    /// Whether it has only a loopback interface of its own.
+    pub own_network: bool,
+    pub hostname: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {
+    /// One of the container's resources, or a path beneath a grant `mount-ro:PATH` or `mount-rw:PATH`.
+    pub source: String,
+    pub target: String,
+    pub writable: bool,
+}
+
+impl Bundle {
+    pub fn new(image: Image) -> Self {
+        Bundle { image, entrypoint: false, mounts: Vec::new(), tmpfs: Vec::new(), own_network: false, hostname: None }
+    }
+
+    fn send(&self, host: &plans::Plan) {
+        host.run_in_image(&self.image);
+        self.mounts.iter().for_each(|mount| host.mount(&mount.source, &mount.target, mount.writable));
+        self.tmpfs.iter().for_each(|target| host.mount_tmpfs(target));
+        self.hostname.iter().for_each(|name| host.set_hostname(name));
+        if self.entrypoint {
+            host.use_entrypoint();
+        }
+        if self.own_network {
+            host.isolate_network();
+        }
+    }
 }
 
 /// A file to write into the container's folder before it starts.
@@ -35,7 +112,17 @@ pub struct File {
 
 impl Plan {
     pub fn new(argv: Vec<String>, env: Vec<Variable>) -> Self {
-        Plan { argv, env, files: Vec::new() }
+        Plan { argv, env, ..Plan::default() }
+    }
+
+    /// Runs `command` as it is, or if it is a line, with the node's `shell`.
+    pub fn process(command: Command, env: Vec<Variable>, shell: &str) -> Self {
+        match command {
+            Command::Argv(argv) => Plan::new(argv, env),
+            Command::Shell(line) => {
+                Plan { programs: vec![shell.into()], ..Plan::new(vec![shell.into(), "-c".into(), line], env) }
+            }
+        }
     }
 }
 
@@ -50,6 +137,18 @@ impl<E: Entry<Plugin: Executor>> Guest for Exported<E> {
         host.command(&plan.argv);
         plan.env.iter().for_each(|variable| host.set_env(&variable.name, &variable.value));
         plan.files.iter().for_each(|file| host.write_file(&file.name, &file.content, file.executable));
+        plan.programs.iter().for_each(|name| host.require_program(name));
+        plan.user.iter().for_each(|user| host.run_as(&user.name, user.min_uid));
+        plan.cpu.iter().for_each(|&cpu| host.share_cpu(cpu == Cpu::Strict));
+        plan.max_processes.iter().for_each(|&count| host.limit_processes(count));
+        if plan.limit_memory {
+            host.limit_memory();
+        }
+        match &plan.isolation {
+            Isolation::Process => {}
+            Isolation::Image(bundle) => bundle.send(host),
+            Isolation::Component => host.run_component(),
+        }
         Ok(())
     }
 }

@@ -5,21 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use heddle_auxiliary::Services;
 use heddle_config::Config;
 use heddle_core::NodeId;
 use heddle_runtime::Runtime;
 use heddle_runtime::agent::AgentPlugins;
-use tokio::net::TcpListener;
-use tokio::sync::watch;
+use heddle_storage::Storage;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::folders::Folders;
+use crate::delivery::Delivery;
+use crate::disks::Disks;
+use crate::health::{Probes, Schedule};
 use crate::link::Link;
-use crate::node::Node;
+use crate::node::{Node, Parts};
+use crate::store::Store;
 use crate::tracker::Tracker;
-use crate::{Settings, blocking, health, service, settings};
+use crate::{Doors, Handle, Settings, aggregation, blocking, cgroups, clearing, health, recovery, service, settings};
 
 /// How long a shutdown waits for containers and their folders to go, beyond the grace before SIGKILL.
 const MAX_CLEAR_UP: Duration = Duration::from_secs(30);
@@ -28,11 +33,15 @@ const MAX_CLEAR_UP: Duration = Duration::from_secs(30);
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
+/// How long a shim is kept for another container.
+const MAX_SHIM_IDLE: Duration = Duration::from_secs(2);
+
 /// A running agent. Dropping it begins a shutdown, and [`Agent::run`] waits for one.
 ///
 /// Containers run under the process's own executable, whose `main` must begin with [`crate::shim_if_asked`].
 pub struct Agent {
     node: Arc<Node>,
+    doors: Option<Doors>,
     stop: DropGuard,
     task: JoinHandle<anyhow::Result<()>>,
 }
@@ -47,32 +56,62 @@ impl Agent {
     ) -> anyhow::Result<Agent> {
         let data = path::absolute(data).with_context(|| format!("cannot use the data folder {data:?}"))?;
         settings::define_variables(&mut config, &data);
-        let settings = Settings::read(&config)?;
-        let link = Link::new(&manager_address)?;
+        let mut settings = Settings::read(&config)?;
+        let link = Link::new(&manager_address, &settings.access.security)?;
         let listener = heddle_transport::listen(&config, settings.listen_key, &settings.listen_default).await?;
+        let store = Store::open(&data, settings.recovery_dir.as_deref())?;
+        let listener = keep_port(listener, &settings, &store).await?;
+        let ip = listener.local_addr()?.ip();
+        let http = settings.web.map(|address| address.listen(&config, ip)).transpose()?;
+        settings.http_port =
+            http.as_ref().map(TcpListener::local_addr).transpose()?.map_or(0, |address| address.port());
+        let (not_grpc, ipc) = mpsc::channel(1);
         let id = NodeId { host: settings.host.as_str().into(), port: listener.local_addr()?.port() };
 
+        let own_data = data.clone();
         let (changed, config_changed) = watch::channel(());
         let (node, watcher) = blocking(move || {
-            let folders = Arc::new(Folders::open(&data, &settings)?);
+            let (disks, health_checks) = (Arc::new(Disks::open(&data, &settings)), Arc::<Schedule>::default());
             // Before the plugins are loaded, so that no change is missed.
             let watcher = config.dir().and_then(|dir| {
                 let watcher = heddle_runtime::watch(dir, move || changed.send_replace(()));
                 watcher.inspect_err(|cause| tracing::warn!("plugins will not be reloaded: {cause:#}")).ok()
             });
-            let probed = folders.clone();
-            let plugins = AgentPlugins::load(&runtime, &config, move || probed.disks())?;
-            anyhow::Ok((Arc::new(Node::new(id, manager_address, settings, folders, plugins)), watcher))
+            let plugins = AgentPlugins::load(&runtime, &config, Probes(disks.clone(), health_checks.clone()))?;
+            // The agent may have to move to another cgroup, which it must do before it has children.
+            if plugins.executor_grants().iter().any(|(_, grants)| grants.iter().any(|grant| grant == "cgroups")) {
+                _ = cgroups::Parent::open(settings.cgroup_hierarchy.as_deref(), &data);
+            }
+            let services = Services::start(&settings.services, ip, &data.join("services"), disks.local())?;
+            let parts = Parts { data, store, disks, storage: Storage::new(&config), services, plugins, health_checks };
+            let node = Arc::new(Node::new(id, manager_address, settings, parts)?);
+            recovery::start(&node)?;
+            anyhow::Ok((node, watcher))
         })
         .await?;
 
         let stop = CancellationToken::new();
-        let life = live(node.clone(), listener, link, config_changed, stop.clone());
+        let life = live(
+            node.clone(),
+            (listener, not_grpc),
+            Tracker::new(node.clone(), link, Delivery::new(node.clone(), &own_data)),
+            config_changed,
+            stop.clone(),
+        );
         let task = tokio::spawn(async move {
             let _watcher = watcher;
             life.await
         });
-        Ok(Agent { node, stop: stop.drop_guard(), task })
+        Ok(Agent { node, doors: Some(Doors { http, ipc }), stop: stop.drop_guard(), task })
+    }
+
+    pub fn handle(&self) -> Handle {
+        Handle(self.node.clone())
+    }
+
+    /// Only the first call gets them.
+    pub fn take_doors(&mut self) -> Option<Doors> {
+        self.doors.take()
     }
 
     pub fn id(&self) -> NodeId {
@@ -84,7 +123,7 @@ impl Agent {
         self.node.settled().await;
     }
 
-    /// On `stop`, unregisters and kills its containers. It also ends, with an error that gives the manager's reason, if
+    /// On `stop`, unregisters and kills its containers, unless they are to outlast it. It also ends, with an error that gives the manager's reason, if
     /// the node is refused or ordered down.
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let ended = tokio::select! {
@@ -98,42 +137,90 @@ impl Agent {
     }
 }
 
+/// An agent that may take any port takes the last one's, so that the node keeps its id.
+async fn keep_port(listener: TcpListener, settings: &Settings, store: &Store) -> anyhow::Result<TcpListener> {
+    let address = listener.local_addr()?;
+    let last = recovery::last_port(store)?
+        .filter(|&port| settings.recovers && settings.takes_any_port && port != address.port());
+    let Some(port) = last else { return Ok(listener) };
+    Ok(TcpListener::bind((address.ip(), port)).await.unwrap_or_else(|cause| {
+        tracing::warn!("the node gets a new id and loses its containers, since the port {port} cannot be had: {cause}");
+        listener
+    }))
+}
+
 async fn live(
     node: Arc<Node>,
-    listener: TcpListener,
-    link: Link,
+    (listener, not_grpc): (TcpListener, mpsc::Sender<TcpStream>),
+    mut tracker: Tracker,
     config_changed: watch::Receiver<()>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     // The server outlasts the containers, so that those who follow their logs get the last lines.
     let stop_serving = CancellationToken::new();
     let routes = service::routes(node.clone());
-    let server = tokio::spawn(heddle_transport::serve(routes, listener, stop_serving.clone().cancelled_owned()));
+    let listener =
+        heddle_transport::Listener::new(listener, node.settings.access.security.clone(), crate::access::OPEN_PATHS);
+    let server = tokio::spawn(heddle_transport::serve_sharing(
+        routes,
+        listener,
+        not_grpc,
+        stop_serving.clone().cancelled_owned(),
+    ));
 
-    let mut tracker = Tracker::new(node.clone(), link);
     let refusal = tokio::select! {
         refusal = work(&node, &mut tracker, config_changed) => Some(refusal),
         () = stop.cancelled() => None,
     };
 
     node.close();
+    if refusal.is_none() && node.settings.is_supervised {
+        stop_serving.cancel();
+        node.services.stop().await;
+        return server.await?;
+    }
     // Before the kill, or the manager would take the room that it frees for a reason to send more.
     if refusal.is_none() {
         tracker.leave().await;
     }
-    if timeout(node.settings.kill_grace + MAX_CLEAR_UP, node.stop_containers()).await.is_err() {
-        tracing::warn!("stopping, though some containers or their folders have not yet gone");
+    if timeout(node.settings.kill_grace + MAX_CLEAR_UP, clear_up(&node)).await.is_err() {
+        tracing::warn!("stopping, though some containers, their folders or their uploads have not yet gone");
     }
     stop_serving.cancel();
     let served = server.await;
-    blocking(move || node.folders.close()).await;
+    node.services.stop().await;
+    blocking(move || {
+        node.shims.end_idle(Duration::ZERO);
+        node.readiness.close();
+        node.disks.unlock();
+        node.store.unlock();
+    })
+    .await;
     refusal.map_or(served?, Err)
+}
+
+/// Ends every container and application, and tries once to upload their logs.
+async fn clear_up(node: &Arc<Node>) {
+    node.stop_containers().await;
+    let own = node.clone();
+    blocking(move || {
+        clearing::abandon_applications(&own);
+        own.store.containers.names().iter().for_each(|name| own.store.containers.remove(name));
+        if !own.settings.recovers {
+            own.cache.clear();
+        }
+    })
+    .await;
+    node.applications.all().into_iter().for_each(|application| node.spawn(clearing::finish(node.clone(), application)));
+    node.rested().await;
 }
 
 /// Goes on until the manager refuses the node or orders it down.
 async fn work(node: &Arc<Node>, tracker: &mut Tracker, config_changed: watch::Receiver<()>) -> anyhow::Error {
     let mut chores = JoinSet::new();
     chores.spawn(sweep(node.clone()));
+    chores.spawn(end_idle_shims(node.clone()));
+    chores.spawn(aggregation::keep_rolling(node.clone()));
     // The first answers come before the registration, so that nothing is placed here on a wrong idea of the node.
     health::check(node).await;
     chores.spawn(health::keep_checking(node.clone(), config_changed.clone()));
@@ -149,8 +236,17 @@ async fn sweep(node: Arc<Node>) {
     let retention = node.settings.log_retention;
     loop {
         node.prune();
-        let folders = node.folders.clone();
-        blocking(move || folders.remove_older_than(retention)).await;
+        let own = node.clone();
+        blocking(move || clearing::remove_old(&own)).await;
         sleep((retention / 10).clamp(MIN_SWEEP_INTERVAL, MAX_SWEEP_INTERVAL)).await;
+    }
+}
+
+/// Never returns.
+async fn end_idle_shims(node: Arc<Node>) {
+    loop {
+        sleep(MAX_SHIM_IDLE).await;
+        let own = node.clone();
+        blocking(move || own.shims.end_idle(MAX_SHIM_IDLE)).await;
     }
 }

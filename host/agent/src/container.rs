@@ -1,171 +1,344 @@
-//! Owns the life of one container: its folders, its plan, its shim, its exit, and the clearing up.
+//! Owns the life of one container: each run of its command, its exit, and the clearing up.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::collections::HashSet;
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_core::ContainerId;
 use heddle_core::exit::{self, Exit};
 use heddle_proto::v1;
-use heddle_runtime::agent::{Command, ContainerSpec};
 use heddle_token::ContainerClaim;
-use prost::Message;
+use heddle_transport::now_ms;
 use rustix::process::Signal;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::folders::ContainerFolders;
+use crate::applications::Application;
+use crate::endings::{failed, node_fault};
+use crate::files::Held;
+use crate::journal::{self, Entry, Journal, Past};
+use crate::launch::Launch;
 use crate::ledger::Inbox;
 use crate::node::Node;
-use crate::refusal::Refusal;
-use crate::removal::remove;
-use crate::shim::{Ending, Job, Order, Shim};
-use crate::{blocking, endings, environment, logs};
-
-/// Linux's usual limit on a program's arguments and environment together.
-const MAX_LAUNCH_BYTES: usize = 2 << 20;
+use crate::prepare::{self, Run};
+use crate::shim::{self, Ending, Order, Shim};
+use crate::states::container::Event;
+use crate::{blocking, endings, logs};
 
 /// How long after SIGKILL the agent says that a container will not die.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
-const TOKEN_FILE: &str = "heddle.token";
+/// A policy's limit on retries can be no higher, unless it has none.
+const MAX_FAILURES_KEPT: usize = 10_000;
 
-/// What a container runs, checked.
-#[derive(Clone)]
-pub struct Launch {
-    command: v1::launch::Command,
-    env: BTreeMap<String, String>,
-    master_token: Option<v1::Token>,
+pub struct Life {
+    id: ContainerId,
+    shared: Arc<Shared>,
+    inbox: Inbox,
+    is_recovered: bool,
+    past: Past,
+    /// Keeps its files in the cache.
+    held: Vec<Held>,
 }
 
-impl Launch {
-    pub fn check(launch: Option<v1::Launch>, master_token: Option<v1::Token>) -> Result<Launch, Refusal> {
-        let invalid = |cause: String| Err(Refusal::Invalid(cause));
-        let launch = launch.unwrap_or_default();
-        if launch.encoded_len() > MAX_LAUNCH_BYTES {
-            return invalid(format!("launch is {} bytes, and the limit is {MAX_LAUNCH_BYTES}", launch.encoded_len()));
-        }
-        let words = match &launch.command {
-            Some(v1::launch::Command::Argv(argv)) => argv.args.as_slice(),
-            Some(v1::launch::Command::Shell(line)) => std::slice::from_ref(line),
-            None => &[],
-        };
-        if words.iter().any(|word| word.contains('\0')) {
-            return invalid("launch.command holds a NUL".into());
-        }
-        for (name, value) in &launch.env {
-            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
-                let name = format!("{name:.80}");
-                return invalid(format!("launch.env: {name:?} must be a name with no = or NUL, and hold no NUL"));
-            }
-        }
-        let has_program = words.first().is_some_and(|word| !word.is_empty());
-        match launch.command {
-            Some(command) if has_program => Ok(Launch { command, env: launch.env, master_token }),
-            _ => invalid("launch.command is missing or empty".into()),
-        }
-    }
-}
-
-/// Runs a container that the ledger has admitted, and records its exit there.
-pub async fn run(node: Arc<Node>, claim: ContainerClaim, launch: Launch, mut inbox: Inbox) {
-    let id = claim.container;
-    let (preparing, stop) = (node.clone(), inbox.stop.clone());
-    let (work_dir, prepared) = blocking(move || match preparing.folders.create(id, &claim.user) {
-        Ok(folders) => (Some(folders.work.clone()), prepare(&preparing, &claim, launch, folders)),
-        Err(cause) => (None, Err(Exit::new(exit::DISKS_FAILED, cause))),
-    })
-    .await;
-
-    let stopped_early = stop.borrow().clone();
-    let exit = match (prepared, stopped_early) {
-        (_, Some(exit)) => exit,
-        (Err(exit), None) => {
-            tracing::warn!("cannot launch {id}: {}", exit.diagnostics);
-            node.check_health_now();
-            exit
-        }
-        (Ok((shim, job)), None) => {
-            let ending = supervise(id, shim, &job, &mut inbox).await;
-            let (stop, tail_bytes) = (stop.borrow().clone(), node.settings.stderr_tail_bytes);
-            blocking(move || endings::from_shim(ending, stop, || logs::tail(&job.log_dir, "stderr", tail_bytes))).await
-        }
-    };
-    tracing::debug!("{id} ended with status {}", exit.status);
-    node.container_ended(id, exit);
-    if let Some(work_dir) = work_dir {
-        blocking(move || remove(&work_dir)).await;
-    }
-}
-
-/// Does all that comes before the command runs. Blocks.
-fn prepare(
-    node: &Node,
-    claim: &ContainerClaim,
+/// What its blocking work needs.
+struct Shared {
+    node: Arc<Node>,
     launch: Launch,
-    folders: ContainerFolders,
-) -> Result<(Shim, Job), Exit> {
-    let token_file = launch.master_token.as_ref().map(|_| folders.work.join(TOKEN_FILE));
-    if let Some((path, token)) = token_file.as_ref().zip(launch.master_token) {
-        write_new(path, &token.encode_to_vec(), 0o600)?;
-    }
-    let spec = ContainerSpec {
-        id: claim.container.to_string(),
-        user: claim.user.clone(),
-        memory_mb: claim.size.memory_mb.try_into().unwrap_or(0),
-        vcores: claim.size.vcores.try_into().unwrap_or(0),
-        command: match launch.command {
-            v1::launch::Command::Argv(argv) => Command::Argv(argv.args),
-            v1::launch::Command::Shell(line) => Command::Shell(line),
-        },
-        env: environment::variables(node, claim, &folders, token_file.as_deref(), launch.env),
-        work_dir: folders.work.display().to_string(),
-        log_dir: folders.log.display().to_string(),
-    };
-    let plan = node.plugins.plan(&spec).map_err(|cause| Exit::new(exit::INVALID, cause))?;
-    for file in &plan.files {
-        write_new(&folders.work.join(&file.name), &file.content, if file.executable { 0o700 } else { 0o600 })?;
-    }
-    let shim = Shim::spawn(claim.container)
-        .map_err(|cause| Exit::new(exit::INVALID, format!("cannot start the container's shim: {cause}")))?;
-    let grace = node.settings.kill_grace;
-    Ok((shim, Job { argv: plan.argv, env: plan.env, work_dir: folders.work, log_dir: folders.log, grace }))
+    journal: Journal,
 }
 
-fn write_new(path: &Path, content: &[u8], mode: u32) -> Result<(), Exit> {
-    let file = File::options().write(true).create_new(true).mode(mode).open(path);
-    file.and_then(|mut file| file.write_all(content))
-        .map_err(|cause| Exit::new(exit::INVALID, format!("cannot write {}: {cause}", path.display())))
-}
+impl Life {
+    /// For a container that the ledger has admitted. `past` is what an earlier agent recorded of it.
+    pub fn new(node: Arc<Node>, launch: Launch, inbox: Inbox, past: Option<Past>) -> Life {
+        let (id, is_recovered, past) = (inbox.claim.borrow().container, past.is_some(), past.unwrap_or_default());
+        let journal = Journal(node.settings.recovers.then(|| node.store.containers.0.join(id.to_string())));
+        let held = past.run.as_ref().map(|run| node.cache.hold_again(&run.held)).unwrap_or_default();
+        Life { id, shared: Arc::new(Shared { node, launch, journal }), inbox, is_recovered, past, held }
+    }
 
-/// Passes orders on to the shim until no process is left.
-async fn supervise(id: ContainerId, mut shim: Shim, job: &Job, inbox: &mut Inbox) -> Ending {
-    shim.start(job).await;
-    let (mut stopping, mut overdue) = (false, None);
-    let last_word = loop {
-        tokio::select! {
-            last_word = shim.last_word() => break last_word,
-            _ = inbox.stop.changed(), if !stopping => {
-                (stopping, overdue) = (true, Some(Instant::now() + job.grace + KILL_PATIENCE));
-                shim.order(Order::Stop).await;
+    /// Records its exit in the ledger. `recorded` is dropped once the container would outlast the agent.
+    pub async fn run(mut self, recorded: Option<oneshot::Sender<()>>) {
+        let (claim, is_recovered) = (self.claim(), self.is_recovered);
+        let entered = self.blocking(move |shared| shared.enter(&claim, is_recovered)).await;
+        drop(recorded);
+        let exit = match entered {
+            Ok(application) => self.run_until_done(&application).await,
+            Err(cause) => node_fault(format!("the agent {cause}")),
+        };
+        let (id, claim, node) = (self.id, self.claim(), self.shared.node.clone());
+        tracing::debug!("{id} ended with status {}", exit.status);
+        self.held.clear();
+        self.blocking(move |shared| {
+            _ = shared.journal.append(Entry::Exit(exit.status, exit.diagnostics.clone()));
+            node.settings.aggregation.iter().for_each(|it| it.container_ended(&node, &claim, exit.status));
+            if [exit::ABORTED, exit::INVALID, exit::DISKS_FAILED].contains(&exit.status) {
+                node.check_health_now();
             }
-            Some(signal) = inbox.signals.recv() => {
-                let signal = match signal {
-                    v1::Signal::ThreadDump => Signal::QUIT,
-                    v1::Signal::GracefulShutdown => Signal::TERM,
-                    v1::Signal::ForcefulShutdown => Signal::KILL,
-                    v1::Signal::Unspecified => continue,
-                };
-                shim.order(Order::Signal(signal.as_raw())).await;
-            }
-            () = sleep_until(overdue.unwrap_or_else(Instant::now)), if overdue.is_some() => {
-                overdue = None;
-                tracing::warn!("{id} has processes that will not die, and counts as running until they do");
+            node.container_ended(id, exit);
+            node.disks.remove_work(id, &claim.user);
+        })
+        .await;
+    }
+
+    async fn run_until_done(&mut self, application: &Arc<Application>) -> Exit {
+        loop {
+            let ran = match self.resume().await {
+                Some(ending) => Ok(ending),
+                None => self.start(application).await,
+            };
+            let ending = match ran {
+                Ok(ending) => ending,
+                Err(exit) if self.stop().is_some() => return self.stop().unwrap_or(exit),
+                Err(exit) => {
+                    tracing::warn!("cannot launch {}: {}", self.id, exit.diagnostics);
+                    return exit;
+                }
+            };
+            let mut exit = self.judge(ending).await;
+            let (now, failures) = (now_ms(), &mut self.past.failures);
+            let pause = self.shared.launch.retry_after(exit.status, failures, now);
+            let Some(pause) = pause.filter(|_| self.shared.node.ledger().step(self.id, Event::Retry)) else {
+                if !failures.is_empty() && exit.status != exit::SUCCESS {
+                    exit.diagnostics += &format!("\nIt was run {} times.", failures.len() + 1);
+                }
+                return exit;
+            };
+            failures.push(now);
+            failures.drain(..failures.len().saturating_sub(MAX_FAILURES_KEPT));
+            self.note(Entry::Retrying(now)).await;
+            let pause = pause.max(self.shared.node.settings.min_retry_pause);
+            if let Err(exit) = self.unless_stopped(sleep(pause)).await {
+                return exit;
             }
         }
-    };
-    shim.finish(last_word).await
+    }
+
+    /// Goes on with the run that an earlier agent began. `None` if there is none, or its command never started.
+    async fn resume(&mut self) -> Option<Ending> {
+        let shim = self.past.run.as_mut()?.shim.take()?;
+        if let Some(ending) = self.past.ending.take() {
+            self.blocking(move |shared| shared.node.shims.forget(&shim)).await;
+            return Some(ending);
+        }
+        let own = shim.clone();
+        if let Some(mut waiting) = self.blocking(move |shared| shared.node.shims.find(own)).await
+            && let Some(ending) = self.supervise(&mut waiting).await
+        {
+            self.blocking(move |shared| shared.node.shims.forget(&shim)).await;
+            return Some(ending);
+        }
+        // The shim has gone, so its journal is whole.
+        let job = self.past.run.as_ref()?.job.clone();
+        self.blocking(move |shared| {
+            shared.node.shims.forget(&shim);
+            let past = journal::read(shared.journal.0.as_ref()?).ok().flatten()?.past;
+            past.ending.or_else(|| {
+                job.env.get("LOG_DIRS").into_iter().for_each(|dirs| shim::kill_strays(dirs));
+                job.clear_up();
+                let cause = "the container's shim died while no agent was running".into();
+                past.started.then_some(Ending::Failed { status: exit::ABORTED, cause })
+            })
+        })
+        .await
+    }
+
+    async fn start(&mut self, application: &Arc<Application>) -> Result<Ending, Exit> {
+        let (node, claim, own, ran) =
+            (self.shared.node.clone(), self.claim(), application.clone(), self.past.run.clone());
+        self.stop().map_or(Ok(()), Err)?;
+        let planned = self.blocking(move |it| prepare::plan(&it.node, &own, &claim, &it.launch, ran.as_ref())).await?;
+        let fetched = self.unless_stopped(planned.fetch(&node, application, &self.shared.launch)).await??;
+        let devices = match &self.past.run {
+            Some(run) => run.devices.clone(),
+            None => {
+                let room = node.ledger().schedule(self.id);
+                self.unless_stopped(room).await?.map_err(|_| failed("it was given no room"))?
+            }
+        };
+
+        // A resize from here on is seen by `supervise`.
+        let size = self.inbox.claim.borrow_and_update().size.clone();
+        let (run, held, mut shim) = self
+            .blocking(move |Shared { node, launch, journal }| {
+                let (mut run, held) = planned.finish(node, (launch, journal), fetched, (&size, devices))?;
+                let shim =
+                    node.shims.take().map_err(|cause| failed(format!("cannot start the container's shim: {cause}")));
+                let handed = shim.and_then(|shim| {
+                    run.shim = Some(shim.id.clone());
+                    let noted =
+                        journal.0.as_ref().map_or(Ok(()), |_| journal.append(Entry::Handed(run.clone().into())));
+                    run.shim = None;
+                    noted.map(|()| shim).map_err(|cause| node_fault(format!("the agent {cause}")))
+                });
+                let shim = handed.inspect_err(|_| run.job.clear_up())?;
+                Ok::<_, Exit>((run, held, shim))
+            })
+            .await?;
+        let job = run.job.clone();
+        (self.past.run, self.held) = (Some(run), held);
+        if let Some(exit) = self.stop() {
+            node.shims.put(shim);
+            blocking(move || job.clear_up()).await;
+            return Err(exit);
+        }
+        node.ledger().step(self.id, Event::Launch);
+        shim.order(&Order::Run(job.clone().into())).await;
+        if let Some(ending) = self.supervise(&mut shim).await {
+            node.shims.put(shim);
+            return Ok(ending);
+        }
+        let (shim, how) = (shim.id.clone(), shim.bury().await);
+        self.blocking(move |shared| (job.clear_up(), shared.node.shims.forget(&shim))).await;
+        Ok(Ending::Failed { status: exit::INVALID, cause: format!("the container's shim died ({how})") })
+    }
+
+    /// Passes orders on to the shim and holds the container to its limits, until no process is left. `None` if the shim
+    /// has gone without a last word.
+    async fn supervise(&mut self, shim: &mut Shim) -> Option<Ending> {
+        let (id, node, run) = (self.id, self.shared.node.clone(), Arc::new(self.past.run.clone()?));
+        let limits = &node.settings.limits;
+        let after = |interval: Option<Duration>| interval.map(|interval| Instant::now() + interval);
+        let (mut memory_due, mut folders_due) = (after(limits.memory_interval), after(limits.disk_interval));
+        let (mut stopping, mut overdue, mut seen) = (false, None, HashSet::new());
+        // A measurement can be slow, and must not delay a stop.
+        let mut measuring = tokio::task::JoinSet::new();
+        loop {
+            let (shared, run, pid) = (self.shared.clone(), run.clone(), shim.id.pid());
+            tokio::select! {
+                last_word = shim.last_word() => return last_word,
+                Some(exit) = stopped(&self.inbox), if !stopping => {
+                    (stopping, overdue) = (true, after(Some(run.job.grace + KILL_PATIENCE)));
+                    self.note(Entry::Stop(exit.status, exit.diagnostics)).await;
+                    shim.order(&Order::Stop).await;
+                }
+                Some(signal) = self.inbox.signals.recv() => {
+                    let signal = match signal {
+                        v1::Signal::ThreadDump => Signal::QUIT,
+                        v1::Signal::GracefulShutdown => Signal::TERM,
+                        v1::Signal::ForcefulShutdown => Signal::KILL,
+                        v1::Signal::Unspecified => continue,
+                    };
+                    shim.order(&Order::Signal(signal.as_raw())).await;
+                }
+                Ok(()) = self.inbox.claim.changed() => {
+                    let claim = self.claim();
+                    self.blocking(move |shared| shared.resize(&claim, &run)).await;
+                }
+                () = until(memory_due) => {
+                    let (limit, mut seen) = (self.memory_bytes(), std::mem::take(&mut seen));
+                    memory_due = None;
+                    measuring.spawn_blocking(move || {
+                        (pid.and_then(|pid| shared.node.settings.limits.check_memory(id, &run, pid, limit, &mut seen)), Some(seen))
+                    });
+                }
+                () = until(folders_due) => {
+                    folders_due = None;
+                    measuring.spawn_blocking(move || (shared.node.settings.limits.check_folders(id, &run), None));
+                }
+                Some(Ok((verdict, processes))) = measuring.join_next() => {
+                    verdict.iter().for_each(|exit| node.ledger().stop(id, exit));
+                    match processes {
+                        Some(processes) => (seen, memory_due) = (processes, after(limits.memory_interval)),
+                        None => folders_due = after(limits.disk_interval),
+                    }
+                }
+                () = until(overdue) => {
+                    overdue = None;
+                    tracing::warn!("{id} has processes that will not die, and keeps its memory and devices until they do");
+                }
+            }
+        }
+    }
+
+    async fn judge(&self, ending: Ending) -> Exit {
+        let Some(job) = self.past.run.as_ref().map(|run| run.job.clone()) else { return failed("it never ran") };
+        let (id, stop, limit) = (self.id, self.stop(), self.memory_bytes());
+        if let (Ending::Ended(ended), None) = (&ending, &stop)
+            && *ended == shim::Ended::default()
+        {
+            return Exit::new(exit::SUCCESS, "");
+        }
+        self.blocking(move |shared| {
+            let tail = |max_bytes: Option<u64>| {
+                logs::tail(&job.log_dir, "stderr", max_bytes.unwrap_or(shared.node.settings.stderr_tail_bytes))
+            };
+            endings::from_shim(ending, (id, &job, limit), stop, tail)
+        })
+        .await
+    }
+
+    fn claim(&self) -> ContainerClaim {
+        self.inbox.claim.borrow().clone()
+    }
+
+    fn memory_bytes(&self) -> u64 {
+        u64::try_from(self.inbox.claim.borrow().size.memory_mb).unwrap_or(0).saturating_mul(1 << 20)
+    }
+
+    fn stop(&self) -> Option<Exit> {
+        self.inbox.stop.borrow().clone()
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Exit> {
+        tokio::select! {
+            biased;
+            Some(exit) = stopped(&self.inbox) => Err(exit),
+            done = work => Ok(done),
+        }
+    }
+
+    async fn note(&self, entry: Entry) {
+        if self.shared.journal.0.is_some() {
+            self.blocking(|shared| shared.journal.append(entry))
+                .await
+                .unwrap_or_else(|cause| tracing::warn!("the agent {cause}"));
+        }
+    }
+
+    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Shared) -> T + Send + 'static) -> T {
+        let shared = self.shared.clone();
+        blocking(move || work(&shared)).await
+    }
+}
+
+impl Shared {
+    fn enter(&self, claim: &ContainerClaim, is_recovered: bool) -> Result<Arc<Application>, String> {
+        let Shared { node, launch, journal } = self;
+        if let Some(application) = node.applications.get(claim.container.attempt.app).filter(|_| is_recovered) {
+            return Ok(application);
+        }
+        let application = node.applications.enter(claim, &launch.spec)?;
+        node.services.admit(application.id, &claim.user, &launch.spec.service_data);
+        node.settings.aggregation.iter().try_for_each(|it| it.container_started(node, claim.container))?;
+        if !is_recovered {
+            journal.begin(claim, launch)?;
+        }
+        Ok(application)
+    }
+
+    fn resize(&self, claim: &ContainerClaim, run: &Run) {
+        let limit =
+            |cgroup: &crate::cgroups::Cgroup| cgroup.apply(run.bounds, &claim.size, self.node.cores_for(&claim.size));
+        _ = self.journal.append(Entry::claim(claim));
+        // Version 1 refuses a limit below what is in use, where version 2 kills.
+        if let Err(cause) = run.job.cgroup.iter().try_for_each(limit) {
+            let diagnostics = format!("It cannot be held to its new size: {cause}");
+            self.node.ledger().stop(claim.container, &Exit::new(exit::KILLED_EXCEEDED_PMEM, diagnostics));
+        }
+    }
+}
+
+/// Gives the reason once the container is to be stopped.
+fn stopped(inbox: &Inbox) -> impl Future<Output = Option<Exit>> + use<> {
+    let mut stop = inbox.stop.clone();
+    async move { stop.wait_for(Option::is_some).await.ok()?.clone() }
+}
+
+async fn until(due: Option<Instant>) {
+    match due {
+        Some(due) => sleep_until(due).await,
+        None => pending().await,
+    }
 }

@@ -1,45 +1,78 @@
-//! Owns a container's environment variables. Values are passed as they are: no shell sees them.
+//! Owns a container's environment variables, which are those of YARN's `ContainerLaunch`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use heddle_token::ContainerClaim;
 
-use crate::folders::ContainerFolders;
+use crate::disks::{Layout, Places};
+use crate::expansion;
+use crate::launch::Launch;
 use crate::node::Node;
 
-const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-/// In rising order of precedence, as in YARN's `ContainerLaunch`: the agent's own variables on the whitelist, the
-/// application's, and those that describe the container. Only an AM has a `token_file`.
+// In a container's folder.
+pub const TOKEN_FILE: &str = "heddle.token";
+pub const HADOOP_TOKEN_FILE: &str = "container_tokens";
+
+type Variables = BTreeMap<String, String>;
+
+/// In rising order of precedence: the agent's own variables on the whitelist, the application's, the operator's, and
+/// those that describe the container. Gives the names of the first sort too.
 pub fn variables(
     node: &Node,
     claim: &ContainerClaim,
-    folders: &ContainerFolders,
-    token_file: Option<&Path>,
-    requested: BTreeMap<String, String>,
-) -> Vec<(String, String)> {
-    let mut all = BTreeMap::from([("PATH".to_owned(), env::var("PATH").unwrap_or_else(|_| FALLBACK_PATH.into()))]);
+    launch: &Launch,
+    places: &Places,
+) -> Result<(Variables, BTreeSet<String>), String> {
+    let mut all = Variables::from([("PATH".to_owned(), env::var("PATH").unwrap_or_else(|_| FALLBACK_PATH.into()))]);
     all.extend(node.settings.env_whitelist.iter().filter_map(|name| Some((name.clone(), env::var(name).ok()?))));
-    all.extend(requested);
+    let inherited = all.keys().filter(|&name| !launch.spec.env.contains_key(name)).cloned().collect();
 
+    let fixed = describe(node, claim, launch, places);
+    let mut requested = launch.spec.env.clone();
+    requested.retain(|name, _| !fixed.contains_key(name));
+    all.extend(fixed);
+    if launch.is_shell() {
+        let log_dir = places.log.display().to_string();
+        requested.values_mut().for_each(|value| *value = expansion::markers(value, &log_dir));
+        requested = expansion::variables(&requested, &all)?;
+    }
+    all.extend(requested);
+    // A reference means what the container would have had, or else the agent's own.
+    let given = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let admin = expansion::variables(&node.settings.admin_env, &given.chain(all.clone()).collect())?;
+    all.extend(admin.into_iter().filter(|(_, value)| !value.is_empty()));
+    Ok((all, inherited))
+}
+
+fn describe(node: &Node, claim: &ContainerClaim, launch: &Launch, places: &Places) -> Variables {
+    let mut all: Variables = node.services.variables().collect();
     let mut set = |name: &str, value: String| all.insert(name.to_owned(), value);
+    let on_each_disk =
+        |layout: Layout| with_commas(&places.local.iter().map(|disk| layout.path(disk)).collect::<Vec<_>>());
     set("CONTAINER_ID", claim.container.to_string());
     set("NM_HOST", node.id.host.to_string());
     set("NM_PORT", node.id.port.to_string());
     set("NM_HTTP_PORT", "0".into());
-    set("LOCAL_DIRS", with_commas(&folders.local));
-    set("LOG_DIRS", with_commas(&folders.logs));
+    set("LOCAL_DIRS", on_each_disk(Layout::application(&claim.user, claim.container.attempt.app, None)));
+    set("LOCAL_USER_DIRS", on_each_disk(Layout::user(&claim.user)));
+    set("LOG_DIRS", with_commas(&places.logs));
     set("USER", claim.user.clone());
     set("LOGNAME", claim.user.clone());
     set("HOME", node.settings.home.clone());
-    set("PWD", folders.work.display().to_string());
-    if let Some(token_file) = token_file {
-        set("HEDDLE_ADDRESS", node.manager_address.clone());
-        set("HEDDLE_TOKEN_FILE", token_file.display().to_string());
+    set("PWD", places.work.display().to_string());
+    if launch.token_file().is_some() {
+        set("HADOOP_TOKEN_FILE_LOCATION", places.work.join(HADOOP_TOKEN_FILE).display().to_string());
     }
-    all.into_iter().collect()
+    if launch.master_token.is_some() {
+        set("HEDDLE_ADDRESS", node.manager_address.clone());
+        node.settings.access.security.tls().into_iter().for_each(|tls| _ = set("HEDDLE_CA_PEM", tls.authority.clone()));
+        set("HEDDLE_TOKEN_FILE", places.work.join(TOKEN_FILE).display().to_string());
+    }
+    all
 }
 
 fn with_commas(dirs: &[PathBuf]) -> String {

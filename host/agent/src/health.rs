@@ -1,25 +1,95 @@
-//! Owns when the health plugins run and when plugins are reloaded. What makes a node unhealthy is up to the plugins.
+//! Owns when the health plugins run and when plugins are reloaded. What makes a node unhealthy is up to the plugins,
+//! unless the agent can launch nothing at all.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use heddle_proto::v1;
 use heddle_runtime::PluginInfo;
+use heddle_runtime::agent::{Disk, Machine};
 use heddle_transport::now_ms;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until};
 
-use crate::blocking;
+use crate::disks::Disks;
 use crate::node::Node;
+use crate::{blocking, lock};
 
-/// Between the checks that failed launches call for, however many there are.
+/// Between checks, however many are called for.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
+/// Between checks while something is known to be broken, so that a repair is soon seen.
+const REPAIR_PAUSE: Duration = Duration::from_secs(2);
+
+/// When the next check is due.
+#[derive(Default)]
+pub struct Schedule {
+    due: Mutex<Option<Instant>>,
+    sooner: Notify,
+}
+
+impl Schedule {
+    pub fn within(&self, time: Duration) {
+        let Some(at) = Instant::now().checked_add(time) else { return };
+        let mut due = lock(&self.due);
+        if due.is_none_or(|due| at < due) {
+            *due = Some(at);
+            self.sooner.notify_one();
+        }
+    }
+
+    /// Safe to cancel.
+    async fn arrives(&self, earliest: Instant) {
+        loop {
+            let due = *lock(&self.due);
+            tokio::select! {
+                () = sleep_until(due.unwrap_or(earliest).max(earliest)), if due.is_some() => return,
+                () = self.sooner.notified() => {}
+            }
+        }
+    }
+}
+
+/// What the health plugins see of the agent.
+pub struct Probes(pub Arc<Disks>, pub Arc<Schedule>);
+
+impl Machine for Probes {
+    fn disks(&self) -> Vec<Disk> {
+        self.0.probe()
+    }
+
+    fn set_aside(&self, paths: Vec<String>) {
+        self.0.set_aside(paths.into_iter().map(PathBuf::from));
+    }
+
+    fn check_within(&self, time: Duration) {
+        self.1.within(time);
+    }
+}
+
+/// Why the node is unhealthy, if it is. Blocks.
+fn examine(node: &Node) -> Option<String> {
+    *lock(&node.health_checks.due) = None;
+    node.health_checks.within(node.settings.health_interval);
+    let verdict = node.plugins.check_health(now_ms());
+    // No plugin need look at the disks, and yet one that has failed must come back.
+    if node.disks.any_failed() {
+        node.disks.probe();
+    }
+    let unready = node.readiness.check(node).or_else(|| verdict.is_none().then(|| node.disks.lack()).flatten());
+    if unready.is_some() || node.disks.any_failed() {
+        node.health_checks.within(REPAIR_PAUSE);
+    }
+    [unready.map(|cause| format!("it cannot launch containers: {cause}")), verdict]
+        .into_iter()
+        .flatten()
+        .reduce(|a, b| format!("{a}; {b}"))
+}
 
 /// Runs the health plugins once, and updates the node's facts with their verdict and the state of all plugins.
 pub async fn check(node: &Arc<Node>) {
     let checking = node.clone();
-    let (unhealthy, plugins) =
-        blocking(move || (checking.plugins.check_health(now_ms()), checking.plugins.report())).await;
+    let (unhealthy, plugins) = blocking(move || (examine(&checking), checking.plugins.report())).await;
     node.update_facts(|facts| {
         match (&facts.unhealthy, &unhealthy) {
             (None, Some(report)) => tracing::warn!("the node is unhealthy: {report}"),
@@ -33,11 +103,9 @@ pub async fn check(node: &Arc<Node>) {
 
 /// Checks at each interval, when asked to, and after each change to the config folder. Never returns.
 pub async fn keep_checking(node: Arc<Node>, mut config_changed: watch::Receiver<()>) {
-    let mut due = Instant::now() + node.settings.health_interval;
     loop {
         tokio::select! {
-            () = sleep_until(due) => {}
-            () = node.health_check_due.notified() => sleep(MIN_PAUSE).await,
+            () = node.health_checks.arrives(Instant::now() + MIN_PAUSE) => {}
             Ok(()) = config_changed.changed() => {
                 let reloading = node.clone();
                 if !blocking(move || reloading.plugins.reload()).await {
@@ -46,7 +114,6 @@ pub async fn keep_checking(node: Arc<Node>, mut config_changed: watch::Receiver<
             }
         }
         check(&node).await;
-        due = Instant::now() + node.settings.health_interval;
     }
 }
 
@@ -62,5 +129,12 @@ fn to_message(plugin: PluginInfo, node: &Node) -> v1::Plugin {
         faults: plugin.faults,
         problem: plugin.problem,
         node_id: node.id.to_string(),
+        installed: plugin.installed,
+        calls: plugin.stats.calls,
+        busy_us: plugin.stats.busy.as_micros() as u64,
+        longest_call_us: plugin.stats.longest_call.as_micros() as u64,
+        memory_bytes: plugin.stats.memory_bytes,
+        refused_proposals: 0,
+        metrics: plugin.stats.metrics,
     }
 }

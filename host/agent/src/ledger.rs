@@ -1,5 +1,5 @@
-//! Owns the agent's books: which containers it has, how they ended, what the manager has heard of that, and which ids
-//! may never start. It does no I/O and reads no clock. Times are wall-clock milliseconds, as in tokens.
+//! Owns the agent's books: which containers it has and in what state, how they ended, what the manager has heard of that,
+//! and which ids may never start. It does no I/O and reads no clock. Times are wall-clock milliseconds, as in tokens.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -8,10 +8,14 @@ use heddle_core::exit::Exit;
 use heddle_core::{AppId, AttemptId, ContainerId};
 use heddle_proto::v1;
 use heddle_token::ContainerClaim;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::devices::Assigned;
+use crate::endings;
 use crate::refusal::Refusal;
+use crate::room::{Decision, Need, Room};
+use crate::states::container::{Event, State, next};
 
 /// How long an AM can still ask about a container that has been forgotten. YARN's default.
 const REMEMBER_EXIT_MS: u64 = 600_000;
@@ -21,11 +25,16 @@ const MAX_WAITING_SIGNALS: usize = 16;
 
 pub struct Ledger {
     token_life_ms: u64,
+    room: Room,
     containers: BTreeMap<ContainerId, Container>,
     applications: BTreeMap<AppId, Activity>,
-    /// These two keep a token from being used, for as long as one may be valid.
+    /// These three keep a token from being used, for as long as one may be valid.
     spent: BTreeMap<ContainerId, Spent>,
     finished_until: BTreeMap<AppId, u64>,
+    /// An earlier agent may have run any of the application's containers that were granted by this time.
+    perhaps_spent: BTreeMap<AppId, u64>,
+    /// Those that have left the books since the last look, each with the time of its grant.
+    retired: Vec<(ContainerId, u64)>,
 }
 
 /// Counts work in progress: each piece holds a receiver, and `closed` waits for them all.
@@ -33,23 +42,21 @@ pub type Activity = watch::Sender<()>;
 
 struct Container {
     state: State,
-    token_expires: u64,
-    /// From which a manager that has restarted rebuilds it. `None` if its token was refused.
-    survivor: Option<v1::Survivor>,
+    /// With its present size. `None` if its token was refused.
+    claim: Option<watch::Sender<ContainerClaim>>,
+    /// It has these until it is done, and then an exit.
+    controls: Option<Controls>,
+    exit: Option<Exit>,
+    reported: bool,
     /// Whether it can go once its exit is reported. The manager may say so while it is still dying.
     forgotten: bool,
 }
 
-enum State {
-    Running(Controls),
-    Ended { exit: Exit, reported: bool },
-}
-
 struct Controls {
-    size: v1::Resources,
-    version: u32,
     stop: watch::Sender<Option<Exit>>,
     signals: mpsc::Sender<v1::Signal>,
+    /// While it waits for room.
+    room: Option<oneshot::Sender<Assigned>>,
     ended: CancellationToken,
 }
 
@@ -61,6 +68,8 @@ struct Spent {
 
 /// How the task that runs a container hears from the ledger.
 pub struct Inbox {
+    /// It changes when the container is resized, promoted or demoted.
+    pub claim: watch::Receiver<ContainerClaim>,
     /// The exit to report, once it is to be stopped. The first reason stays.
     pub stop: watch::Receiver<Option<Exit>>,
     pub signals: mpsc::Receiver<v1::Signal>,
@@ -69,9 +78,9 @@ pub struct Inbox {
 }
 
 impl Ledger {
-    pub fn new(token_life_ms: u64) -> Ledger {
-        let (containers, applications, spent, finished_until) = Default::default();
-        Ledger { token_life_ms, containers, applications, spent, finished_until }
+    pub fn new(token_life_ms: u64, room: Room) -> Ledger {
+        let (containers, applications, spent, finished_until, perhaps_spent, retired) = Default::default();
+        Ledger { token_life_ms, room, containers, applications, spent, finished_until, perhaps_spent, retired }
     }
 
     /// Whether the container has not started here before, and still may.
@@ -85,56 +94,122 @@ impl Ledger {
         }
     }
 
-    /// Takes a container on, as running.
     pub fn admit(&mut self, claim: &ContainerClaim) -> Result<Inbox, Refusal> {
         self.check_new(claim.container)?;
-        let (stop, stop_receiver) = watch::channel(None);
-        let (signals, signal_receiver) = mpsc::channel(MAX_WAITING_SIGNALS);
-        let controls = Controls {
-            size: claim.size.clone(),
-            version: claim.version,
-            stop,
-            signals,
-            ended: CancellationToken::new(),
-        };
-        let application = self.insert(claim.container, State::Running(controls), Some(claim));
-        Ok(Inbox { stop: stop_receiver, signals: signal_receiver, _application: application })
+        if self.perhaps_spent.get(&claim.container.attempt.app).is_some_and(|&until| claim.created <= until) {
+            return Err(Refusal::PerhapsUsed(claim.container));
+        }
+        Ok(self.insert(claim, State::Localizing))
     }
 
     /// Takes on a container that could not be started, so that the manager hears why.
     pub fn admit_failed(&mut self, id: ContainerId, exit: Exit) {
-        self.insert(id, State::Ended { exit, reported: false }, None);
+        self.applications.entry(id.attempt.app).or_default();
+        let (claim, controls, reported, forgotten) = Default::default();
+        self.containers
+            .insert(id, Container { state: State::Done, claim, controls, exit: Some(exit), reported, forgotten });
     }
 
-    fn insert(&mut self, id: ContainerId, state: State, claim: Option<&ContainerClaim>) -> watch::Receiver<()> {
-        let token_expires = claim.map_or(0, |claim| claim.expires);
-        self.containers.insert(id, Container { state, token_expires, survivor: claim.map(survivor), forgotten: false });
-        self.applications.entry(id.attempt.app).or_default().subscribe()
+    pub fn recover_application(&mut self, app: AppId, spent_until: u64) {
+        self.applications.entry(app).or_default();
+        self.perhaps_spent.extend((spent_until > 0).then_some((app, spent_until)));
+    }
+
+    /// Takes on an earlier agent's container. It has `devices` if it had been given room.
+    pub fn recover(&mut self, claim: &ContainerClaim, devices: Option<Assigned>) -> Inbox {
+        let state = if devices.is_some() { State::Running } else { State::Localizing };
+        devices.into_iter().for_each(|devices| self.room.take(need(claim), devices));
+        self.insert(claim, state)
+    }
+
+    fn insert(&mut self, claim: &ContainerClaim, state: State) -> Inbox {
+        let (id, (stop, stop_receiver), (claim, claim_receiver)) =
+            (claim.container, watch::channel(None), watch::channel(claim.clone()));
+        let (signals, signal_receiver) = mpsc::channel(MAX_WAITING_SIGNALS);
+        let controls = Some(Controls { stop, signals, room: None, ended: CancellationToken::new() });
+        self.containers.insert(
+            id,
+            Container { state, claim: Some(claim), controls, exit: None, reported: false, forgotten: false },
+        );
+        let application = self.applications.entry(id.attempt.app).or_default().subscribe();
+        Inbox { claim: claim_receiver, stop: stop_receiver, signals: signal_receiver, _application: application }
+    }
+
+    /// Says whether the event had a place.
+    pub fn step(&mut self, id: ContainerId, event: Event) -> bool {
+        let Some(container) = self.containers.get_mut(&id) else { return false };
+        next(container.state, event).map(|state| container.state = state).is_some()
+    }
+
+    /// For a container that has its files. It gets its devices once there is room for it, or else is stopped.
+    pub fn schedule(&mut self, id: ContainerId) -> oneshot::Receiver<Assigned> {
+        let (sender, receiver) = oneshot::channel();
+        if self.step(id, Event::Localized)
+            && let Some(Container { claim: Some(claim), controls: Some(controls), .. }) = self.containers.get_mut(&id)
+        {
+            controls.room = Some(sender);
+            self.room.wait(need(&claim.borrow()));
+            self.settle();
+        }
+        receiver
+    }
+
+    /// For the size that the manager gives the node, and its limit on the queue.
+    pub fn change_room(&mut self, change: impl FnOnce(&mut Room)) {
+        change(&mut self.room);
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        for decision in self.room.settle() {
+            match decision {
+                Decision::Start(id, devices) => {
+                    let waiting =
+                        self.containers.get_mut(&id).and_then(|container| container.controls.as_mut()?.room.take());
+                    _ = waiting.map(|waiting| waiting.send(devices));
+                }
+                Decision::Evict(id) => self.tell_to_stop(id, &endings::evicted()),
+                Decision::QueueFull(id) => self.tell_to_stop(id, &endings::queue_full()),
+                Decision::Impossible(id) => {
+                    self.tell_to_stop(id, &endings::failed("it has more devices than this node"))
+                }
+            }
+        }
     }
 
     /// Records that no process of the container is left.
     pub fn end(&mut self, id: ContainerId, exit: Exit) {
-        let Some(container) = self.containers.get_mut(&id) else { return };
-        if let State::Running(controls) = &container.state {
-            controls.ended.cancel();
-            container.state = State::Ended { exit, reported: false };
+        if self.step(id, Event::End)
+            && let Some(container) = self.containers.get_mut(&id)
+        {
+            container.controls.take().iter().for_each(|controls| controls.ended.cancel());
+            container.exit = Some(exit);
+            self.change_room(|room| room.release(id));
         }
     }
 
     pub fn status(&self, id: ContainerId) -> Result<v1::ContainerStatus, Refusal> {
         match (self.containers.get(&id), self.spent.get(&id)) {
-            (Some(container), _) => Ok(container.status(id)),
+            (Some(container), _) => Ok(status(id, container.exit.as_ref())),
             (None, Some(Spent { exit: Some(exit), .. })) => Ok(status(id, Some(exit))),
             _ => Err(Refusal::Unknown(id)),
         }
     }
 
-    pub fn stop(&self, id: ContainerId, exit: &Exit) {
-        self.running(id..=id).for_each(|(_, controls)| controls.stop(exit));
+    pub fn stop(&mut self, id: ContainerId, exit: &Exit) {
+        self.tell_to_stop(id, exit);
+        self.settle();
     }
 
-    pub fn stop_all(&self, exit: &Exit) {
-        self.containers.values().filter_map(Container::controls).for_each(|controls| controls.stop(exit));
+    pub fn stop_all(&mut self, exit: &Exit) {
+        self.containers.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.tell_to_stop(id, exit));
+    }
+
+    fn tell_to_stop(&mut self, id: ContainerId, exit: &Exit) {
+        if self.step(id, Event::Kill) {
+            self.running(id..=id).for_each(|(_, controls)| _ = controls.stop.send_replace(Some(exit.clone())));
+            self.room.stop(id);
+        }
     }
 
     /// Stops the container, or keeps it from starting.
@@ -145,17 +220,32 @@ impl Ledger {
         }
     }
 
+    /// One that has no process gets none.
     pub fn signal(&self, id: ContainerId, signal: v1::Signal) {
-        self.running(id..=id).for_each(|(_, controls)| _ = controls.signals.try_send(signal));
+        if self.containers.get(&id).is_some_and(|container| matches!(container.state, State::Running | State::Killing))
+        {
+            self.running(id..=id).for_each(|(_, controls)| _ = controls.signals.try_send(signal));
+        }
     }
 
-    /// Gives the size before, unless the order is an old one or the container is not running.
-    pub fn resize(&mut self, id: ContainerId, size: v1::Resources, version: u32) -> Option<v1::Resources> {
-        let State::Running(controls) = &mut self.containers.get_mut(&id)?.state else { return None };
-        (version > controls.version).then(|| {
-            controls.version = version;
-            std::mem::replace(&mut controls.size, size)
-        })
+    /// Also promotes and demotes. Gives the size before, unless the order is an old one or the container has ended.
+    pub fn resize(
+        &mut self,
+        id: ContainerId,
+        size: v1::Resources,
+        version: u32,
+        opportunistic: bool,
+    ) -> Option<v1::Resources> {
+        let claim = self.containers.get(&id).filter(|container| container.exit.is_none())?.claim.as_ref()?;
+        let new = ContainerClaim {
+            size,
+            version,
+            opportunistic,
+            ..Some(claim.borrow().clone()).filter(|old| version > old.version)?
+        };
+        let (need, before) = (need(&new), claim.send_replace(new).size);
+        self.change_room(|room| room.update(&need));
+        Some(before)
     }
 
     pub fn forget(&mut self, id: ContainerId, now_ms: u64) {
@@ -169,50 +259,44 @@ impl Ledger {
     /// it had any here.
     pub fn finish(&mut self, app: AppId, exit: &Exit, now_ms: u64) -> Option<Activity> {
         self.finished_until.insert(app, now_ms + self.token_life_ms);
+        self.perhaps_spent.remove(&app);
         let ids: Vec<_> = self.containers.range(ids_of(app)).map(|(&id, _)| id).collect();
         for id in ids {
-            self.stop(id, exit);
+            self.tell_to_stop(id, exit);
             self.forget(id, now_ms);
         }
+        self.settle();
         self.applications.remove(&app)
     }
 
     /// What a heartbeat tells of, or with `registering` a registration.
     pub fn report(&self, registering: bool) -> Vec<v1::ContainerStatus> {
-        let due =
-            |container: &Container| registering || !matches!(container.state, State::Ended { reported: true, .. });
-        self.containers
-            .iter()
-            .filter(|(_, container)| due(container))
-            .map(|(&id, container)| container.status(id))
-            .collect()
+        let due = self.containers.iter().filter(|(_, container)| registering || !container.reported);
+        due.map(|(&id, container)| status(id, container.exit.as_ref())).collect()
     }
 
-    /// What a registration tells of each container besides its status.
+    /// What a registration tells of each container besides its status. A manager that has restarted rebuilds it from this.
     pub fn survivors(&self) -> Vec<v1::Survivor> {
-        let as_resized = |container: &Container| {
-            let mut survivor = container.survivor.clone()?;
-            if let Some(controls) = container.controls() {
-                (survivor.size, survivor.version) = (Some(controls.size.clone()), controls.version);
-            }
-            Some(survivor)
-        };
-        self.containers.values().filter_map(as_resized).collect()
+        self.containers.values().filter_map(|container| Some(survivor(&container.claim.as_ref()?.borrow()))).collect()
     }
 
     pub fn has_unreported_exits(&self) -> bool {
-        self.containers.values().any(|container| matches!(container.state, State::Ended { reported: false, .. }))
+        self.containers.values().any(|container| container.exit.is_some() && !container.reported)
     }
 
     /// The manager has answered a message that carried these.
     pub fn acknowledge(&mut self, carried: &[v1::ContainerStatus], now_ms: u64) {
         let exits = carried.iter().filter(|status| status.exit.is_some());
         for id in exits.filter_map(|status| status.container_id.parse().ok()) {
-            if let Some(Container { state: State::Ended { reported, .. }, .. }) = self.containers.get_mut(&id) {
-                *reported = true;
+            if let Some(container) = self.containers.get_mut(&id) {
+                container.reported = true;
                 self.retire_if_done(id, now_ms);
             }
         }
+    }
+
+    pub fn take_retired(&mut self) -> Vec<(ContainerId, u64)> {
+        std::mem::take(&mut self.retired)
     }
 
     pub fn applications(&self) -> impl Iterator<Item = AppId> {
@@ -223,7 +307,7 @@ impl Ledger {
         self.applications.contains_key(&app)
     }
 
-    /// The running containers among `ids`, each with what is cancelled when it ends.
+    /// The containers among `ids` that have not ended, each with what is cancelled when it does.
     pub fn endings(&self, ids: RangeInclusive<ContainerId>) -> BTreeMap<ContainerId, CancellationToken> {
         self.running(ids).map(|(id, controls)| (id, controls.ended.clone())).collect()
     }
@@ -235,41 +319,26 @@ impl Ledger {
     }
 
     fn running(&self, ids: RangeInclusive<ContainerId>) -> impl Iterator<Item = (ContainerId, &Controls)> {
-        self.containers.range(ids).filter_map(|(&id, container)| Some((id, container.controls()?)))
+        self.containers.range(ids).filter_map(|(&id, container)| Some((id, container.controls.as_ref()?)))
     }
 
     fn retire_if_done(&mut self, id: ContainerId, now_ms: u64) {
-        if let Some(Container { state: State::Ended { exit, reported: true }, token_expires, forgotten: true, .. }) =
+        if let Some(Container { exit: Some(exit), reported: true, forgotten: true, claim, .. }) =
             self.containers.get(&id)
         {
+            let (granted, expires) =
+                claim.as_ref().map(|claim| claim.borrow()).map_or((0, 0), |it| (it.created, it.expires));
             // There may be very many of these, so the tail of stderr goes.
             let exit = Exit::new(exit.status, exit.diagnostics.lines().next().unwrap_or_default());
-            self.spent.insert(id, Spent { until: (now_ms + REMEMBER_EXIT_MS).max(*token_expires), exit: Some(exit) });
+            self.spent.insert(id, Spent { until: (now_ms + REMEMBER_EXIT_MS).max(expires), exit: Some(exit) });
+            self.retired.push((id, granted));
             self.containers.remove(&id);
         }
     }
 }
 
-impl Container {
-    fn controls(&self) -> Option<&Controls> {
-        match &self.state {
-            State::Running(controls) => Some(controls),
-            State::Ended { .. } => None,
-        }
-    }
-
-    fn status(&self, id: ContainerId) -> v1::ContainerStatus {
-        match &self.state {
-            State::Running(_) => status(id, None),
-            State::Ended { exit, .. } => status(id, Some(exit)),
-        }
-    }
-}
-
-impl Controls {
-    fn stop(&self, exit: &Exit) {
-        self.stop.send_modify(|reason| _ = reason.get_or_insert_with(|| exit.clone()));
-    }
+fn need(claim: &ContainerClaim) -> Need {
+    Need { id: claim.container, size: claim.size.clone(), opportunistic: claim.opportunistic }
 }
 
 fn survivor(claim: &ContainerClaim) -> v1::Survivor {
@@ -281,6 +350,7 @@ fn survivor(claim: &ContainerClaim) -> v1::Survivor {
         version: claim.version,
         allocated: claim.created,
         partition: claim.partition.clone(),
+        opportunistic: claim.opportunistic,
     }
 }
 
@@ -315,12 +385,17 @@ mod tests {
             master: false,
             version: 0,
             request_id: 0,
+            opportunistic: false,
         }
+    }
+
+    fn ledger() -> Ledger {
+        Ledger::new(TOKEN_LIFE_MS, Room::new(v1::Resources::default(), Assigned::new(), 0))
     }
 
     #[test]
     fn an_exit_is_not_acknowledged_by_the_answer_to_an_earlier_report() {
-        let (mut ledger, claim) = (Ledger::new(TOKEN_LIFE_MS), claim(1));
+        let (mut ledger, claim) = (ledger(), claim(1));
         ledger.admit(&claim).unwrap();
         let while_running = ledger.report(false);
         ledger.forget(claim.container, 0);
@@ -335,7 +410,7 @@ mod tests {
 
     #[test]
     fn an_id_is_kept_while_its_token_may_be_valid_and_no_longer() {
-        let mut ledger = Ledger::new(TOKEN_LIFE_MS);
+        let mut ledger = ledger();
         let [ran, killed, late] = [1, 2, 3].map(claim);
         let (app, exit) = (ran.container.attempt.app, Exit::new(0, ""));
         ledger.admit(&ran).unwrap();
@@ -355,11 +430,11 @@ mod tests {
 
     #[test]
     fn a_repeated_or_late_resize_changes_nothing() {
-        let (mut ledger, claim) = (Ledger::new(TOKEN_LIFE_MS), claim(1));
+        let (mut ledger, claim) = (ledger(), claim(1));
         ledger.admit(&claim).unwrap();
         let before = [(20, 2), (20, 2), (10, 1), (30, 3)].map(|(memory_mb, version)| {
             let size = v1::Resources { memory_mb, ..Default::default() };
-            ledger.resize(claim.container, size, version).map(|before| before.memory_mb)
+            ledger.resize(claim.container, size, version, false).map(|before| before.memory_mb)
         });
         assert_eq!(before, [Some(0), None, None, Some(20)]);
     }

@@ -3,28 +3,53 @@
 //! It decides nothing about placement, and leaves to plugins how a container is started and when the node is healthy.
 //! `docs/agent.md` gives its keys, folders and exit statuses.
 
+mod access;
+mod account;
 mod agent;
+mod aggregation;
+mod applications;
+mod cgroups;
+mod clearing;
 mod container;
+mod delivery;
+mod devices;
+mod disks;
 mod endings;
 mod environment;
-mod folders;
+mod expansion;
+mod files;
+mod handle;
 mod health;
+mod inspection;
+mod journal;
 mod keys;
 mod labels;
+mod launch;
 mod ledger;
 mod link;
 mod logs;
 mod machine;
+mod monitor;
 mod node;
+mod oci;
+mod prepare;
+mod readiness;
+mod recovery;
 mod refusal;
 mod removal;
+mod room;
 mod service;
 mod settings;
 mod shim;
 mod size;
+mod states;
+mod store;
+mod timeline;
 mod tracker;
+mod wasi;
 
 pub use agent::Agent;
+pub use handle::{Doors, Handle};
 pub use settings::Settings;
 pub use shim::shim_if_asked;
 
@@ -36,4 +61,8 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
         // Tokio is shutting down, and is about to drop the caller.
         Err(_) => std::future::pending().await,
     }
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

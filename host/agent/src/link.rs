@@ -60,12 +60,17 @@ impl From<Status> for Failure {
 
 impl Link {
     /// `addresses` has commas between those of several managers.
-    pub fn new(addresses: &str) -> anyhow::Result<Link> {
+    pub fn new(addresses: &str, security: &heddle_security::Security) -> anyhow::Result<Link> {
+        let scheme = if security.is_on() { "https" } else { "http" };
         let endpoint = |address: &str| {
-            let endpoint = Endpoint::from_shared(format!("http://{}", address.trim())).ok();
+            let endpoint = Endpoint::from_shared(format!("{scheme}://{}", address.trim())).ok();
             let endpoint = endpoint.filter(|endpoint| endpoint.uri().port().is_some() && endpoint.uri().path() == "/");
             let endpoint = endpoint.map(|endpoint| endpoint.connect_timeout(CONNECT_TIMEOUT));
-            endpoint.with_context(|| format!("the manager's address must be host:port, not {address:?}"))
+            let endpoint =
+                endpoint.with_context(|| format!("the manager's address must be host:port, not {address:?}"))?;
+            let Some(tls) = heddle_transport::client_tls(security) else { return anyhow::Ok(endpoint) };
+            let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+            Ok(endpoint.tls_config(tls.domain_name(host))?)
         };
         let endpoints = addresses.split(',').map(endpoint).collect::<Result<_, _>>()?;
         Ok(Link { endpoints, obeyed: (0, 0), stream: None, woken: false, ever_opened: false })
@@ -89,8 +94,13 @@ impl Link {
             loop {
                 let received = stream.incoming.message().await?;
                 match received.ok_or_else(|| Failure::Broken("it ended the stream".into()))?.message {
-                    Some(Message::Orders(orders)) if orders.store_id == self.obeyed.0 && orders.epoch < self.obeyed.1 => {
-                        return Err(Failure::Broken(format!("a later one has replaced it, in epoch {}", self.obeyed.1)));
+                    Some(Message::Orders(orders))
+                        if orders.store_id == self.obeyed.0 && orders.epoch < self.obeyed.1 =>
+                    {
+                        return Err(Failure::Broken(format!(
+                            "a later one has replaced it, in epoch {}",
+                            self.obeyed.1
+                        )));
                     }
                     Some(Message::Orders(orders)) => {
                         (self.stream, self.obeyed) = (Some(stream), (orders.store_id, orders.epoch));

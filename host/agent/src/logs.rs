@@ -1,10 +1,11 @@
 //! Owns the reading of containers' logs. It reads only regular files that lie directly in a container's log folder, and
 //! follows no link that the container has put there.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,8 +43,8 @@ pub async fn stream(
     let running = node.ledger().endings(container.map_or(ledger::ids_of(app), |id| id..=id));
     let searching = node.clone();
     let logged: Vec<_> = blocking(move || match container {
-        Some(id) => searching.folders.log_dirs(id).filter(|dir| dir.is_dir()).map(|_| id).collect(),
-        None => searching.folders.logged_containers(app).collect(),
+        Some(id) => searching.disks.log_dirs(id).filter(|dir| dir.is_dir()).map(|_| id).collect(),
+        None => searching.disks.logged_containers(app).collect(),
     })
     .await;
     if let Some(id) = container.filter(|_| logged.is_empty()) {
@@ -54,13 +55,34 @@ pub async fn stream(
     all.extend(running.into_iter().map(|(id, ended)| (id, follow.then_some(ended))));
     let readers = all.into_iter().map(|(id, ended)| Reader {
         id,
-        dirs: node.folders.log_dirs(id).collect(),
+        dirs: node.disks.log_dirs(id).collect(),
         ended,
         offsets: HashMap::new(),
     });
     let (chunks, receiver) = mpsc::channel(CHUNKS_IN_FLIGHT);
     tokio::spawn(send_all(readers.collect(), chunks));
     Ok(ReceiverStream::new(receiver))
+}
+
+/// These bytes of one open log, or as many as it still has.
+pub fn stream_part(
+    id: ContainerId,
+    name: String,
+    file: File,
+    mut range: Range<u64>,
+) -> ReceiverStream<Result<v1::LogChunk, Status>> {
+    let ((chunks, receiver), file) = (mpsc::channel(CHUNKS_IN_FLIGHT), Arc::new(file));
+    tokio::spawn(async move {
+        while !range.is_empty() {
+            let (file, Range { start, end }) = (file.clone(), range.clone());
+            let data = blocking(move || read_at(&file, start, CHUNK_BYTES.min(end - start))).await;
+            let data = data.filter(|data| !data.is_empty())?;
+            range.start += data.len() as u64;
+            chunks.send(Ok(v1::LogChunk { container_id: id.to_string(), file: name.clone(), data })).await.ok()?;
+        }
+        Some(())
+    });
+    ReceiverStream::new(receiver)
 }
 
 /// The end of a log as text, or nothing if it cannot be read. Blocks.
@@ -70,6 +92,18 @@ pub fn tail(dir: &Path, name: &str, max_bytes: u64) -> String {
         read_at(&file, file.metadata().ok()?.len().saturating_sub(max_bytes), max_bytes)
     };
     String::from_utf8_lossy(&read().unwrap_or_default()).into_owned()
+}
+
+/// A container's logs for an upload, each with its name and its length. Each is opened only when its turn comes. Blocks.
+pub fn files(dirs: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = (String, u64, File)> {
+    let mut taken = HashSet::new();
+    let all = dirs.flat_map(|dir| list(&dir).unwrap_or_default().into_iter().map(move |file| (dir.clone(), file)));
+    all.filter_map(move |(dir, (name, length))| {
+        let file = open(&dir, &name)?;
+        // Two log folders may each have a file of that name.
+        let mut names = [name.clone()].into_iter().chain((1..).map(|number| format!("{name}.{number}")));
+        Some((names.find(|name| taken.insert(name.clone()))?, length, file))
+    })
 }
 
 async fn send_all(mut readers: Vec<Reader>, chunks: Chunks) {
@@ -156,8 +190,11 @@ fn list(dir: &Path) -> Option<BTreeMap<String, u64>> {
 fn open(dir: &Path, name: &str) -> Option<File> {
     // Without NONBLOCK, opening a FIFO would wait for a writer.
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(fs::openat(open_folder(dir)?, name, flags, Mode::empty()).ok()?);
-    file.metadata().ok()?.is_file().then_some(file)
+    let folder = open_folder(dir)?;
+    let file = File::from(fs::openat(&folder, name, flags, Mode::empty()).ok()?);
+    // Where the system allows it, a user could make a hard link to another's file.
+    let (metadata, owner) = (file.metadata().ok()?, fs::fstat(folder).ok()?.st_uid);
+    (metadata.is_file() && (metadata.uid() == owner || metadata.nlink() == 1)).then_some(file)
 }
 
 fn read_at(file: &File, offset: u64, max_bytes: u64) -> Option<Vec<u8>> {

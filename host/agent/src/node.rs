@@ -1,24 +1,36 @@
 //! Owns what the agent's tasks share, and the commands that change it: AMs' calls and the manager's orders.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use heddle_auxiliary::Services;
 use heddle_core::exit::{self, Exit};
 use heddle_core::{AppId, ContainerId, NodeId};
 use heddle_proto::v1;
 use heddle_runtime::agent::AgentPlugins;
+use heddle_storage::Storage;
 use heddle_token::{ContainerClaim, TokenError};
 use heddle_transport::now_ms;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 
-use crate::container::{self, Launch};
-use crate::folders::{Folders, is_plain_name};
+use crate::applications::Applications;
+use crate::container::Life;
+use crate::disks::{Disks, is_plain_name};
+use crate::files::Cache;
+use crate::health::Schedule;
 use crate::keys::Keys;
+use crate::launch::Launch;
 use crate::ledger::{Activity, Ledger};
+use crate::readiness::Readiness;
 use crate::refusal::Refusal;
-use crate::{Settings, blocking, endings};
+use crate::room::Room;
+use crate::shim::Shims;
+use crate::store::Store;
+use crate::{Settings, blocking, clearing, endings, lock, recovery};
 
 /// How long a call may wait for the agent to register, or to be sent the key of its token.
 const MAX_WAIT_FOR_KEYS: Duration = Duration::from_secs(5);
@@ -30,18 +42,44 @@ const ANSWERS_TO_BE_CURRENT: u64 = 2;
 pub struct Node {
     pub id: NodeId,
     pub manager_address: String,
+    pub started: u64,
     pub settings: Settings,
-    pub folders: Arc<Folders>,
+    pub data: PathBuf,
+    pub store: Store,
+    pub disks: Arc<Disks>,
+    pub applications: Applications,
+    pub cache: Arc<Cache>,
+    pub storage: Arc<Storage>,
+    pub services: Services,
+    pub shims: Shims,
+    pub readiness: Readiness,
     pub plugins: AgentPlugins,
+    pub events: crate::timeline::Outbox,
     /// There is news for the manager.
     pub heartbeat_due: Notify,
-    pub health_check_due: Notify,
+    pub health_checks: Arc<Schedule>,
+    /// Cancelled when the agent begins to stop.
+    pub closing: CancellationToken,
+    pub saving_keys: Mutex<()>,
+    /// What the manager has yet to be told of each application's logs.
+    uploads: Mutex<BTreeMap<AppId, v1::LogUpload>>,
     ledger: Mutex<Ledger>,
     keys: Mutex<Keys>,
     facts: Mutex<Facts>,
     standing: watch::Sender<Standing>,
     /// Containers, and the clearing up after them and their applications.
     activity: Activity,
+}
+
+/// What a node is made from, besides its id and its settings.
+pub struct Parts {
+    pub data: PathBuf,
+    pub store: Store,
+    pub disks: Arc<Disks>,
+    pub storage: Storage,
+    pub services: Services,
+    pub plugins: AgentPlugins,
+    pub health_checks: Arc<Schedule>,
 }
 
 /// What the agent tells the manager about the node itself.
@@ -62,27 +100,52 @@ enum Standing {
 }
 
 impl Node {
-    pub fn new(
-        id: NodeId,
-        manager_address: String,
-        settings: Settings,
-        folders: Arc<Folders>,
-        plugins: AgentPlugins,
-    ) -> Node {
-        Node {
-            ledger: Mutex::new(Ledger::new(settings.token_life.as_millis() as u64)),
+    /// Blocks, since it reads the store.
+    pub fn new(id: NodeId, manager_address: String, settings: Settings, parts: Parts) -> anyhow::Result<Node> {
+        let Parts { data, store, disks, storage, services, plugins, health_checks } = parts;
+        let room = Room::new(settings.size.clone(), settings.devices.all(), settings.queue_limit);
+        Ok(Node {
+            ledger: Mutex::new(Ledger::new(settings.token_life.as_millis() as u64, room)),
             keys: Mutex::new(Keys::new(id.clone())),
+            applications: Applications::open(store.applications.clone())?,
+            cache: Cache::open(disks.clone(), store.cache.clone(), &settings, settings.recovers)?,
+            storage: storage.into(),
+            shims: Shims::new(settings.recovers.then(|| store.shims.clone())),
+            readiness: Readiness::default(),
+            started: now_ms(),
+            events: Default::default(),
             facts: Mutex::default(),
+            uploads: Mutex::default(),
+            saving_keys: Mutex::default(),
             standing: watch::Sender::new(Standing::Unregistered),
             activity: Activity::default(),
             heartbeat_due: Notify::new(),
-            health_check_due: Notify::new(),
+            closing: CancellationToken::new(),
             id,
             manager_address,
             settings,
-            folders,
+            data,
+            store,
+            disks,
+            services,
             plugins,
-        }
+            health_checks,
+        })
+    }
+
+    /// The share of the machine's processors that goes with a size.
+    pub fn cores_for(&self, size: &v1::Resources) -> f64 {
+        self.settings.cores * size.vcores as f64 / self.settings.size.vcores.max(1) as f64
+    }
+
+    pub fn report_logs(&self, app: AppId, state: v1::LogState, message: String) {
+        lock(&self.uploads)
+            .insert(app, v1::LogUpload { application_id: app.to_string(), state: state.into(), message });
+        self.heartbeat_due.notify_one();
+    }
+
+    pub fn take_log_reports(&self) -> Vec<v1::LogUpload> {
+        std::mem::take(&mut *lock(&self.uploads)).into_values().collect()
     }
 
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
@@ -108,7 +171,7 @@ impl Node {
     }
 
     pub fn check_health_now(&self) {
-        self.health_check_due.notify_one();
+        self.health_checks.within(Duration::ZERO);
     }
 
     pub async fn start(
@@ -130,14 +193,19 @@ impl Node {
         if caller.user != claim.user {
             return Err(Refusal::OtherUser);
         }
-        let (id, mut ledger) = (claim.container, self.ledger());
-        self.launch(&mut ledger, claim, launch)?;
-        ledger.status(id)
+        let id = claim.container;
+        let recorded = self.launch(&mut self.ledger(), claim, launch)?;
+        // Once the AM is told, the container must outlast the agent.
+        if self.settings.recovers {
+            _ = recorded.await;
+            self.save_keys().await;
+        }
+        self.ledger().status(id)
     }
 
     pub async fn stop(&self, node_token: &v1::Token, id: ContainerId) -> Result<v1::ContainerStatus, Refusal> {
         self.with_current_keys(|keys| keys.check_caller(node_token, id)).await?;
-        let ledger = self.ledger();
+        let mut ledger = self.ledger();
         ledger.stop(id, &endings::stopped_by_master());
         ledger.status(id)
     }
@@ -171,13 +239,18 @@ impl Node {
         }
         for order in orders.resize {
             let Some((id, size)) = parse(&order.container_id).zip(order.size) else { continue };
-            if let Some(before) = ledger.resize(id, size.clone(), order.version) {
+            if let Some(before) = ledger.resize(id, size.clone(), order.version, order.opportunistic) {
                 tracing::info!("{id} is resized from {} to {}", describe(&before), describe(&size));
             }
         }
         for id in orders.forget.iter().filter_map(|text| parse(text)) {
             ledger.forget(id, now);
         }
+        if orders.queuing_limit > 0 {
+            ledger
+                .change_room(|room| room.set_queue_limit(self.settings.queue_limit.min(orders.queuing_limit as usize)));
+        }
+        self.store_news(ledger.take_retired());
         self.standing.send_modify(|standing| match standing {
             Standing::Unregistered => *standing = Standing::Registered { answers: 0 },
             Standing::Registered { answers } => *answers += 1,
@@ -209,17 +282,50 @@ impl Node {
     /// Lets no more containers start.
     pub fn close(&self) {
         self.standing.send_replace(Standing::Closing);
+        self.closing.cancel();
     }
 
     /// Stops every container, and waits until they have gone with their folders. Call [`Node::close`] first.
     pub async fn stop_containers(&self) {
         self.ledger().stop_all(&endings::agent_stopped());
+        self.rested().await;
+    }
+
+    /// Waits until no work is left that a shutdown should wait for.
+    pub async fn rested(&self) {
         self.activity.closed().await;
+        self.cache.settled().await;
+    }
+
+    async fn save_keys(self: &Arc<Self>) {
+        if self.keys().has_changed() {
+            let node = self.clone();
+            blocking(move || recovery::save_keys(&node)).await;
+        }
+    }
+
+    /// Stores new keys, and drops the journals of containers that have left the books.
+    fn store_news(self: &Arc<Self>, retired: Vec<(ContainerId, u64)>) {
+        if !self.settings.recovers || (retired.is_empty() && !self.keys().has_changed()) {
+            return;
+        }
+        let node = self.clone();
+        self.spawn(blocking(move || {
+            recovery::save_keys(&node);
+            let mut newest = BTreeMap::new();
+            for &(id, granted) in &retired {
+                newest.entry(id.attempt.app).and_modify(|newest| *newest = granted.max(*newest)).or_insert(granted);
+            }
+            for (app, granted) in newest {
+                node.applications.get(app).iter().for_each(|application| application.note_spent(granted));
+            }
+            retired.iter().for_each(|(id, _)| node.store.containers.remove(&id.to_string()));
+        }));
     }
 
     /// Runs `check`, and again after each heartbeat for as long as its refusal may be for want of news: an AM can get a
     /// token before the agent gets its key.
-    async fn with_current_keys<T>(&self, check: impl Fn(&mut Keys) -> Result<T, Refusal>) -> Result<T, Refusal> {
+    pub async fn with_current_keys<T>(&self, check: impl Fn(&mut Keys) -> Result<T, Refusal>) -> Result<T, Refusal> {
         let deadline = Instant::now() + MAX_WAIT_FOR_KEYS;
         let mut changes = self.standing.subscribe();
         let mut answers_at_first = None;
@@ -248,7 +354,13 @@ impl Node {
         }
     }
 
-    fn launch(self: &Arc<Self>, ledger: &mut Ledger, claim: ContainerClaim, launch: Launch) -> Result<(), Refusal> {
+    /// What it gives ends once the container is on record.
+    fn launch(
+        self: &Arc<Self>,
+        ledger: &mut Ledger,
+        claim: ContainerClaim,
+        launch: Launch,
+    ) -> Result<oneshot::Receiver<()>, Refusal> {
         // Asked under the ledger's lock, so that `stop_containers` misses none.
         if *self.standing.borrow() == Standing::Closing {
             return Err(Refusal::Closing);
@@ -256,11 +368,12 @@ impl Node {
         if !is_plain_name(&claim.user) {
             return Err(Refusal::Invalid(format!("the user {:?} cannot be the name of a folder", claim.user)));
         }
-        let inbox = ledger.admit(&claim)?;
+        self.services.check(&launch.spec.service_data).map_err(|cause| Refusal::Invalid(cause.to_string()))?;
+        let (inbox, (recording, recorded)) = (ledger.admit(&claim)?, oneshot::channel());
         tracing::debug!("starting {} for {}", claim.container, claim.user);
-        self.spawn(container::run(self.clone(), claim, launch, inbox));
+        self.spawn(Life::new(self.clone(), launch, inbox, None).run(Some(recording)));
         self.heartbeat_due.notify_one();
-        Ok(())
+        Ok(recorded)
     }
 
     fn launch_master(self: &Arc<Self>, ledger: &mut Ledger, order: v1::orders::MasterLaunch, now: u64) {
@@ -277,27 +390,28 @@ impl Node {
         }
     }
 
-    fn finish(&self, ledger: &mut Ledger, app: AppId, now: u64) {
-        let Some(containers) = ledger.finish(app, &endings::application_finished(app), now) else { return };
-        let folders = self.folders.clone();
+    fn finish(self: &Arc<Self>, ledger: &mut Ledger, app: AppId, now: u64) {
+        let (containers, node) = (ledger.finish(app, &endings::application_finished(app), now), self.clone());
         self.spawn(async move {
-            containers.closed().await;
-            blocking(move || folders.finish(app)).await;
+            if let Some(containers) = &containers {
+                containers.closed().await;
+            }
+            match node.applications.get(app) {
+                Some(application) if containers.is_some() => clearing::finish(node, application).await,
+                Some(_) => {}
+                None => clearing::finish_unknown(&node, app),
+            }
         });
     }
 
     /// Spawns work that a shutdown waits for.
-    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let active = self.activity.subscribe();
         tokio::spawn(async move {
             work.await;
             drop(active);
         });
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// An id in an order.

@@ -20,6 +20,8 @@ pub enum Refusal {
     Expired { container: ContainerId, ago_ms: u64 },
     #[error("the token for {0} has already been used")]
     Used(ContainerId),
+    #[error("the token for {0} may have been used before the agent restarted")]
+    PerhapsUsed(ContainerId),
     #[error("{0} was released or killed before it started")]
     Revoked(ContainerId),
     #[error("{0} has finished")]
@@ -39,7 +41,7 @@ impl From<Refusal> for tonic::Status {
         use Refusal::*;
         let reason = match refusal {
             Token(_) | OtherNode { .. } | OtherAttempt { .. } | OtherUser | OtherManager(_) => Reason::InvalidToken,
-            Expired { .. } | Used(_) => Reason::InvalidToken,
+            Expired { .. } | Used(_) | PerhapsUsed(_) => Reason::InvalidToken,
             Revoked(_) | Finished(_) => Reason::WrongState,
             Unknown(_) => Reason::NotFound,
             Invalid(_) => Reason::Invalid,

@@ -3,7 +3,7 @@
 //! It never follows a symbolic link. Unlike `fs::remove_dir_all`, it gets into folders that were made read-only, and
 //! needs no stack frame or descriptor for each level, of which a runaway job can make millions.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -32,7 +32,16 @@ struct Level {
 
 fn remove_tree(path: &Path) -> io::Result<()> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let mut folder = fs::open(parent, FOLDER, Mode::empty())?;
+    remove_in(&fs::open(parent, FOLDER, Mode::empty())?, name)
+}
+
+/// Removes `name` from an open folder, with all below it.
+pub fn remove_in(parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
+    // Most containers leave their folders empty.
+    if fs::unlinkat(parent, name, AtFlags::REMOVEDIR).is_ok() {
+        return Ok(());
+    }
+    let mut folder = parent.try_clone()?;
     let mut levels = vec![Level { inode: inode(&folder)?, left: vec![CString::new(name.as_bytes())?] }];
     while let Some(level) = levels.last_mut() {
         if let Some(name) = level.left.last() {

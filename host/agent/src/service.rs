@@ -5,25 +5,28 @@ use std::sync::Arc;
 
 use heddle_core::{AppId, BadId, ContainerId};
 use heddle_proto::v1::containers_server::{Containers, ContainersServer};
+use heddle_proto::v1::inspection_server::InspectionServer;
 use heddle_proto::v1::{self, Reason};
 use heddle_transport::{MAX_MESSAGE_BYTES, token};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
-use crate::container::Launch;
-use crate::logs;
+use crate::launch::Launch;
 use crate::node::Node;
+use crate::{Handle, logs};
 
 pub fn routes(node: Arc<Node>) -> Routes {
-    let server = ContainersServer::new(Service(node));
+    let server = ContainersServer::new(Handle(node.clone()));
     Routes::new(server.max_decoding_message_size(MAX_MESSAGE_BYTES).max_encoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(
+            v1::timeline_server::TimelineServer::new(Handle(node.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES),
+        )
+        .add_service(InspectionServer::new(Handle(node)))
 }
 
-struct Service(Arc<Node>);
-
 #[tonic::async_trait]
-impl Containers for Service {
+impl Containers for Handle {
     type ReadLogsStream = ReceiverStream<Result<v1::LogChunk, Status>>;
 
     async fn start(&self, request: Request<v1::StartRequest>) -> Result<Response<v1::ContainerStatus>, Status> {
@@ -48,17 +51,22 @@ impl Containers for Service {
     }
 
     async fn read_logs(&self, request: Request<v1::ReadLogsRequest>) -> Result<Response<Self::ReadLogsStream>, Status> {
-        let v1::ReadLogsRequest { application_id, container_id, follow } = request.into_inner();
+        let v1::ReadLogsRequest { application_id, container_id, follow } = request.get_ref().clone();
         let app: AppId = parse("application_id", &application_id)?;
         let container =
             (!container_id.is_empty()).then(|| parse::<ContainerId>("container_id", &container_id)).transpose()?;
         if let Some(id) = container.filter(|id| id.attempt.app != app) {
             return Err(Reason::InvalidContainer.status(format!("{id} does not belong to {app}")));
         }
+        match container {
+            Some(id) => self.check_reader(&request, id).await?,
+            None if self.may_read(&request, app).await? => {}
+            None => return Ok(Response::new(ReceiverStream::new(tokio::sync::mpsc::channel(1).1))),
+        }
         Ok(Response::new(logs::stream(self.0.clone(), app, container, follow).await?))
     }
 }
 
-fn parse<T: FromStr<Err = BadId>>(field: &str, text: &str) -> Result<T, Status> {
+pub fn parse<T: FromStr<Err = BadId>>(field: &str, text: &str) -> Result<T, Status> {
     text.parse().map_err(|cause| Reason::Invalid.status(format!("{field}: {cause}")))
 }

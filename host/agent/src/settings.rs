@@ -1,5 +1,6 @@
 //! Owns the agent's settings, with YARN's keys and defaults.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
@@ -8,13 +9,19 @@ use heddle_config::{Config, Error};
 use heddle_core::NodeId;
 use heddle_proto::v1;
 
+use crate::aggregation::Aggregation;
+use crate::devices::Devices;
 use crate::labels::{Provider, Subject};
 use crate::machine::Hardware;
-use crate::size;
+use crate::monitor::Limits;
+use crate::{cgroups, oci, size};
 
 const ADDRESS: &str = "yarn.nodemanager.address";
 const BIND_HOST: &str = "yarn.nodemanager.bind-host";
 const HOSTNAME: &str = "yarn.nodemanager.hostname";
+const ADMIN_ENV: &str = "yarn.nodemanager.admin-env";
+const RECOVERY_DIR: &str = "yarn.nodemanager.recovery.dir";
+pub const MAX_RESOURCE_KEY: &str = "heddle.agent.max-resource-mb";
 const DEFAULT_HOST: &str = "127.0.0.1";
 const LOG_DIRS: &str = "yarn.nodemanager.log-dirs";
 /// Under YARN, a system property that the start-up script sets.
@@ -34,6 +41,13 @@ pub struct Settings {
     /// The key that gives the address to listen on, and what holds if it is unset or has no port.
     pub(crate) listen_key: &'static str,
     pub(crate) listen_default: String,
+    pub(crate) takes_any_port: bool,
+    pub(crate) access: crate::access::Access,
+    /// The oldest version of a manager that it serves, as its numbers.
+    pub(crate) min_manager_version: Vec<u32>,
+    pub(crate) web: Option<heddle_transport::WebAddress>,
+    /// Where it serves HTTP, once that is bound. 0 for nowhere.
+    pub(crate) http_port: u16,
     /// That of the node's id.
     pub(crate) host: String,
     pub(crate) size: v1::Resources,
@@ -52,6 +66,27 @@ pub struct Settings {
     /// `None` if utilization is not measured.
     pub(crate) meter_interval: Option<Duration>,
     pub(crate) providers: Vec<Provider>,
+    pub(crate) admin_env: BTreeMap<String, String>,
+    pub(crate) min_retry_pause: Duration,
+    pub(crate) cache_target_bytes: u64,
+    pub(crate) max_resource_bytes: u64,
+    /// Logs of a finished application that are larger than this go at once.
+    pub(crate) large_log_bytes: Option<u64>,
+    pub(crate) aggregation: Option<Aggregation>,
+    pub(crate) limits: Limits,
+    pub(crate) devices: Devices,
+    /// How many opportunistic containers may wait.
+    pub(crate) queue_limit: usize,
+    /// How many of the machine's processors containers may have in all.
+    pub(crate) cores: f64,
+    pub(crate) cgroup_hierarchy: Option<String>,
+    pub(crate) oci_runtime: Option<String>,
+    pub(crate) registry_logins: Option<PathBuf>,
+    /// Whether containers outlive an agent that is killed, and whether they outlive one that is stopped.
+    pub(crate) recovers: bool,
+    pub(crate) is_supervised: bool,
+    pub(crate) recovery_dir: Option<PathBuf>,
+    pub(crate) services: heddle_auxiliary::Settings,
 }
 
 impl Settings {
@@ -70,11 +105,44 @@ impl Settings {
         let whitelist = config.text("yarn.nodemanager.env-whitelist").unwrap_or(DEFAULT_WHITELIST);
         let tail_bytes = config.integer("yarn.nodemanager.container.stderr.tail.bytes", 4096, 0..=i64::MAX)?;
         let providers = [Subject::Label, Subject::Attributes].map(|subject| Provider::read(config, subject));
+        let mut size = size::read(config, hardware)?;
+        let devices = Devices::read(config, &mut size)?;
+        let mebibytes = |key, default| config.integer(key, default, 0..=i64::MAX >> 20).map(|mb| (mb as u64) << 20);
+        let percent =
+            config.integer("yarn.nodemanager.resource.percentage-physical-cpu-limit", 100, 1..=i64::MAX)?.min(100);
+        let recovers = config.flag("yarn.nodemanager.recovery.enabled", false)?;
         Ok(Settings {
+            admin_env: admin_env(config)?,
+            min_retry_pause: millis(config, "yarn.nodemanager.container-retry-minimum-interval-ms", 1000, 0)?,
+            cache_target_bytes: mebibytes("yarn.nodemanager.localizer.cache.target-size-mb", 10_240)?,
+            max_resource_bytes: mebibytes(MAX_RESOURCE_KEY, 65_536)?,
+            large_log_bytes: large_log_bytes(config)?,
+            aggregation: Aggregation::read(config)?,
+            limits: Limits::read(config)?,
+            devices,
+            queue_limit: config
+                .integer("yarn.nodemanager.opportunistic-containers-max-queue-length", 0, i64::MIN..=i64::MAX)?
+                .max(0) as usize,
+            cores: (hardware.processors * percent) as f64 / 100.0,
+            cgroup_hierarchy: config.text(cgroups::HIERARCHY_KEY).map(String::from),
+            oci_runtime: config.text(oci::RUNTIME_KEY).map(String::from),
+            registry_logins: config.path("heddle.agent.oci.auth-file"),
+            recovers,
+            is_supervised: config.flag("yarn.nodemanager.recovery.supervised", false)? && recovers,
+            recovery_dir: dirs(config, RECOVERY_DIR)
+                .map(|dirs| dirs.into_iter().next())
+                .or_else(|error| if recovers { Err(error) } else { Ok(None) })?
+                .filter(|_| recovers),
+            services: heddle_auxiliary::Settings::read(config)?,
+            takes_any_port: address.is_none_or(|address| address.ends_with(":0") || host_of(address) == address),
+            access: crate::access::Access::read(config)?,
+            min_manager_version: heddle_site::min_version(config, "heddle.agent.min-manager-version")?,
             listen_key,
             listen_default,
             host: host(config)?,
-            size: size::read(config, hardware)?,
+            web: crate::handle::WEB_KEYS.read(config)?,
+            http_port: 0,
+            size,
             physical: v1::Resources {
                 memory_mb: hardware.memory_mb,
                 vcores: hardware.processors,
@@ -93,6 +161,39 @@ impl Settings {
             providers: providers.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?,
         })
     }
+
+    /// What was accepted, but will not do what its writer meant.
+    pub fn warnings(&self) -> &[Error] {
+        self.services.warnings()
+    }
+}
+
+/// `NAME=value` with commas between, and a key for each variable whose value has a comma.
+fn admin_env(config: &Config) -> Result<BTreeMap<String, String>, Error> {
+    let mut all = BTreeMap::new();
+    for item in config.text(ADMIN_ENV).unwrap_or("MALLOC_ARENA_MAX=$MALLOC_ARENA_MAX").split(',').map(str::trim) {
+        match item.split_once('=').filter(|(name, _)| !name.is_empty()) {
+            Some((name, value)) => _ = all.insert(name.trim().to_owned(), value.trim().to_owned()),
+            None if item.is_empty() => {}
+            None => return Err(config.error(ADMIN_ENV, format!("expected NAME=value, not {item:?}"))),
+        }
+    }
+    let prefix = format!("{ADMIN_ENV}.");
+    all.extend(
+        config.with_prefix(&prefix).filter_map(|(key, _)| Some((key[prefix.len()..].into(), config.text(key)?.into()))),
+    );
+    Ok(all)
+}
+
+fn large_log_bytes(config: &Config) -> Result<Option<u64>, Error> {
+    const KEY: &str = "yarn.nodemanager.log.delete.threshold";
+    let text = config.text(KEY).unwrap_or("100g").to_ascii_lowercase();
+    let power = "kmgtp".chars().position(|unit| text.ends_with(unit)).map_or(0, |at| at as u32 + 1);
+    let bytes =
+        text[..text.len() - usize::from(power > 0)].parse::<u64>().ok().and_then(|n| n.checked_mul(1024u64.pow(power)));
+    let bytes =
+        bytes.ok_or_else(|| config.error(KEY, format!("expected bytes, or a size such as 100g, not {text:?}")))?;
+    Ok(config.flag("yarn.nodemanager.log.trigger.delete.by-size.enabled", false)?.then_some(bytes))
 }
 
 /// Gives values to the variables that YARN's files may use without setting them.
@@ -216,6 +317,8 @@ mod tests {
             ("yarn.nodemanager.local-dirs", "/d1,${unset}/d2"),
             (LOG_DIRS, "hdfs://nn/logs"),
             ("yarn.nodemanager.sleep-delay-before-sigkill.ms", "-1"),
+            (ADMIN_ENV, "A=1,B"),
+            ("yarn.nodemanager.log.delete.threshold", "1.5x"),
             ("yarn.nodemanager.node-labels.provider", "com.example.Labels"),
         ] {
             assert_eq!(read(&[(key, value)]).unwrap_err().key(), Some(key), "{value}");

@@ -9,6 +9,7 @@ use heddle_proto::v1::orders::Action;
 use heddle_proto::v1::{self, node_report};
 use tokio::time::{sleep, timeout};
 
+use crate::delivery::Delivery;
 use crate::link::{Failure, Link};
 use crate::machine::Meter;
 use crate::node::{Facts, Node, describe};
@@ -26,6 +27,7 @@ const MAX_LEAVE: Duration = Duration::from_secs(2);
 pub struct Tracker {
     node: Arc<Node>,
     link: Link,
+    delivery: Delivery,
     meter: Option<Meter>,
     /// That of the last orders, or `None` if the next message is to be a registration.
     response_id: Option<u32>,
@@ -38,9 +40,9 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(node: Arc<Node>, link: Link) -> Tracker {
+    pub fn new(node: Arc<Node>, link: Link, delivery: Delivery) -> Tracker {
         let (meter, size) = (node.settings.meter_interval.map(Meter::new), node.settings.size.clone());
-        Tracker { node, link, meter, size, response_id: None, unanswered: None, told: Facts::default() }
+        Tracker { node, link, delivery, meter, size, response_id: None, unanswered: None, told: Facts::default() }
     }
 
     /// Goes on until the manager refuses the node or orders it down, and gives the reason. Safe to cancel.
@@ -124,8 +126,20 @@ impl Tracker {
             Action::Normal => {}
         }
 
+        self.delivery.take(orders.plugin_delivery.take()).await;
+        let (version, least) = (&orders.manager_version, &self.node.settings.min_manager_version);
+        if self.response_id.is_none() && heddle_core::Settings::version_numbers(version) < *least {
+            let key = "heddle.agent.min-manager-version";
+            return Err(Failure::Refused(format!("its own version, {version}, is below {key}")));
+        }
+        if let Some((node, renewed)) = orders.renewed.take().map(|renewed| (self.node.clone(), renewed)) {
+            crate::blocking(move || node.applications.take_renewed(renewed)).await;
+        }
         match self.response_id.replace(orders.response_id) {
-            None => tracing::info!("registered as {} with {}", self.node.id, describe(&self.node.settings.size)),
+            None => {
+                let (id, size) = (&self.node.id, describe(&self.node.settings.size));
+                tracing::info!("registered as {id} with {size}, under a manager of version {}", orders.manager_version);
+            }
             // Of all orders, only a signal would do something the second time.
             Some(last) if last == orders.response_id => orders.signal.clear(),
             Some(_) => {}
@@ -135,6 +149,7 @@ impl Tracker {
         }
         if let Some(size) = orders.size.take().filter(|size| *size != self.size) {
             tracing::info!("the node's size is now {}", describe(&size));
+            self.node.ledger().change_room(|room| room.set_size(size.clone()));
             self.size = size;
         }
         let interval = Some(orders.next_heartbeat_ms).filter(|&ms| ms > 0);
@@ -155,13 +170,14 @@ impl Tracker {
                 version: env!("CARGO_PKG_VERSION").into(),
                 size: Some(self.node.settings.size.clone()),
                 physical: Some(self.node.settings.physical.clone()),
-                http_port: 0,
+                http_port: self.node.settings.http_port.into(),
                 report,
                 application_ids: self.node.ledger().applications().map(|app| app.to_string()).collect(),
             });
         };
         let (container_key_id, node_key_id) = self.node.keys().ids();
-        Message::Heartbeat(v1::Heartbeat { response_id, report, container_key_id, node_key_id })
+        let (renewed_digest, events) = (self.node.applications.renewed_digest(), self.node.events.take());
+        Message::Heartbeat(v1::Heartbeat { response_id, report, container_key_id, node_key_id, renewed_digest, events })
     }
 
     fn report(&mut self) -> v1::NodeReport {
@@ -177,6 +193,9 @@ impl Tracker {
                 .then_some(node_report::Attributes { values: facts.attributes }),
             plugins: (registering || facts.plugins != told.plugins)
                 .then_some(node_report::Plugins { plugins: facts.plugins }),
+            log_uploads: self.node.take_log_reports(),
+            queue_limit: self.node.settings.queue_limit.try_into().unwrap_or(u32::MAX),
+            plugin_wish: Some(self.delivery.wish()),
         }
     }
 }

@@ -16,7 +16,8 @@ pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) fn choose_cryptography() {
     // It fails if one has been chosen.
-    _ = rustls::crypto::ring::default_provider().install_default();
+    #[allow(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// The process's client. It keeps no connection open between calls. The first call blocks while certificates are read.

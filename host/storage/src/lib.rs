@@ -3,6 +3,7 @@
 //!
 //! It knows nothing of containers' folders or caches. Local files are read with the process's own rights.
 
+mod delegated;
 mod hdfs;
 mod http;
 mod local;
@@ -20,6 +21,8 @@ use futures_util::stream::BoxStream;
 use heddle_config::Config;
 use object_store::aws::AmazonS3;
 
+pub use delegated::call_if_asked;
+use delegated::{Action, Delegate};
 pub use http::client as http_client;
 pub use location::{Location, Scheme};
 
@@ -29,7 +32,7 @@ const DEFAULT_FS: &str = "fs.defaultFS";
 pub type Content = BoxStream<'static, Result<Bytes>>;
 
 /// What is known of a file or a folder.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Entry {
     pub name: String,
     pub folder: bool,
@@ -43,7 +46,9 @@ pub struct Entry {
 pub struct Storage {
     /// The keys of Hadoop's file systems.
     keys: BTreeMap<String, String>,
-    buckets: Mutex<BTreeMap<String, AmazonS3>>,
+    buckets: Arc<Mutex<BTreeMap<String, AmazonS3>>>,
+    /// The token file with which a secure HDFS is called.
+    tokens: Option<Arc<[u8]>>,
 }
 
 /// One store, as one user. Paths are absolute, and not encoded.
@@ -56,6 +61,7 @@ enum Kind {
     Http(reqwest::Url),
     S3(AmazonS3),
     Hdfs(Arc<hdfs_native::Client>),
+    Delegated(Arc<Delegate>),
 }
 
 impl Storage {
@@ -66,7 +72,19 @@ impl Storage {
             let values = config.with_prefix(prefix).filter_map(|(key, _)| Some((key, config.text(key)?)));
             keys.extend(values.map(|(key, value)| (key.to_owned(), value.to_owned())));
         }
-        Storage { keys, buckets: Mutex::default() }
+        Storage { keys, buckets: Arc::default(), tokens: None }
+    }
+
+    /// For an application that has this token file. The process's `main` must begin with [`call_if_asked`].
+    pub fn with_tokens(self: &Arc<Self>, tokens: &[u8]) -> Arc<Storage> {
+        if !self
+            .keys
+            .get("hadoop.security.authentication")
+            .is_some_and(|method| method.eq_ignore_ascii_case("kerberos"))
+        {
+            return self.clone();
+        }
+        Arc::new(Storage { keys: self.keys.clone(), buckets: self.buckets.clone(), tokens: Some(tokens.into()) })
     }
 
     /// Reads a URL. A bare absolute path is on the default file system.
@@ -79,6 +97,9 @@ impl Storage {
         Ok(Store(match location.scheme {
             Scheme::File => Kind::Local,
             Scheme::Http => Kind::Http(location.url.clone()),
+            Scheme::Hdfs if let Some(tokens) = self.tokens.clone() => Kind::Delegated(
+                Delegate { keys: self.keys.clone(), authority: location.url.authority().into(), tokens }.into(),
+            ),
             Scheme::Hdfs => Kind::Hdfs(hdfs::connect(&self.keys, location.url.authority(), user)?.into()),
             Scheme::S3 => {
                 let (name, mut buckets) =
@@ -100,6 +121,12 @@ impl Store {
             Kind::Local => local::read(path).await,
             Kind::Http(url) => http::read(url).await,
             Kind::S3(bucket) => s3::read(bucket, path).await,
+            Kind::Delegated(delegate) => {
+                let (mut entries, content) = delegate.call(Action::Read, path, None).await?;
+                let entry = entries.pop().unwrap_or_default();
+                let content = (!entry.folder).then_some(content);
+                Ok((entry, content))
+            }
             Kind::Hdfs(client) => hdfs::read(client, path).await,
         }
     }
@@ -107,6 +134,9 @@ impl Store {
     /// The permission bits of a file or a folder in HDFS.
     pub async fn mode(&self, path: &str) -> Result<Option<u32>> {
         match &self.0 {
+            Kind::Delegated(delegate) => {
+                Ok(delegate.call(Action::Mode, path, None).await?.0.pop().and_then(|it| it.mode))
+            }
             Kind::Hdfs(client) => Ok(Some(client.get_file_info(path).await?.permission.into())),
             Kind::Local | Kind::Http(_) | Kind::S3(_) => Ok(None),
         }
@@ -118,6 +148,7 @@ impl Store {
             Kind::Local => local::list(path).await?,
             Kind::Http(_) => bail!("HTTP has no folders"),
             Kind::S3(bucket) => s3::list(bucket, path).await?,
+            Kind::Delegated(delegate) => delegate.call(Action::List, path, None).await?.0,
             Kind::Hdfs(client) => hdfs::list(client, path).await?,
         };
         entries.sort_by(|a, b| a.name.cmp(&b.name));
@@ -131,6 +162,7 @@ impl Store {
             Kind::Local => local::write(path, content, uid).await,
             Kind::Http(_) => bail!("files cannot be written over HTTP"),
             Kind::S3(bucket) => s3::write(bucket, path, content).await,
+            Kind::Delegated(delegate) => delegate.call(Action::Write, path, Some(content)).await.map(drop),
             Kind::Hdfs(client) => hdfs::write(client, path, content).await,
         }
     }
@@ -138,6 +170,7 @@ impl Store {
     /// Makes a folder in which every user may make their own, unless it exists.
     async fn share(&self, path: &str) -> Result<()> {
         match &self.0 {
+            Kind::Delegated(delegate) => delegate.call(Action::Share, path, None).await.map(drop),
             Kind::Hdfs(client) => hdfs::share(client, path).await,
             Kind::Local | Kind::Http(_) | Kind::S3(_) => Ok(()),
         }
@@ -149,6 +182,7 @@ impl Store {
             Kind::Local => local::remove(path).await,
             Kind::Http(_) => bail!("files cannot be removed over HTTP"),
             Kind::S3(bucket) => s3::remove(bucket, path).await,
+            Kind::Delegated(delegate) => delegate.call(Action::Remove, path, None).await.map(drop),
             Kind::Hdfs(client) => Ok(client.delete(path, false).await.map(drop)?),
         }
     }

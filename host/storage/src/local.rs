@@ -16,7 +16,12 @@ use crate::{Content, Entry, last_name, millis};
 const CHUNK_BYTES: usize = 256 << 10;
 
 fn entry(name: String, metadata: &Metadata) -> Entry {
-    Entry { name, folder: metadata.is_dir(), modified: metadata.modified().ok().map(millis), mode: Some(metadata.mode()) }
+    Entry {
+        name,
+        folder: metadata.is_dir(),
+        modified: metadata.modified().ok().map(millis),
+        mode: Some(metadata.mode()),
+    }
 }
 
 pub async fn read(path: &str) -> Result<(Entry, Option<Content>)> {

@@ -20,7 +20,8 @@ pub const MAX_KEPT: usize = 64;
 pub fn connect(keys: &BTreeMap<String, String>, bucket: &str) -> Result<AmazonS3> {
     let key = |name: &str| keys.get(&format!("fs.s3a.bucket.{bucket}.{name}")).or(keys.get(&format!("fs.s3a.{name}")));
     let flag = |name, default| key(name).map_or(default, |value| value.eq_ignore_ascii_case("true"));
-    let options = ClientOptions::new().with_allow_http(true).with_timeout_disabled().with_read_timeout(http::READ_TIMEOUT);
+    let options =
+        ClientOptions::new().with_allow_http(true).with_timeout_disabled().with_read_timeout(http::READ_TIMEOUT);
     let mut builder = AmazonS3Builder::from_env()
         .with_bucket_name(bucket)
         .with_client_options(options)
@@ -29,10 +30,13 @@ pub fn connect(keys: &BTreeMap<String, String>, bucket: &str) -> Result<AmazonS3
     if let Some(endpoint) = key("endpoint") {
         let scheme = if flag("connection.ssl.enabled", true) { "https" } else { "http" };
         let (scheme, host) = endpoint.split_once("://").unwrap_or((scheme, endpoint));
-        let is_address = host.starts_with('[') || host.split(':').next().is_some_and(|host| host.parse::<std::net::Ipv4Addr>().is_ok());
+        let is_address = host.starts_with('[')
+            || host.split(':').next().is_some_and(|host| host.parse::<std::net::Ipv4Addr>().is_ok());
         builder = match flag("path.style.access", false) || is_address {
             true => builder.with_endpoint(format!("{scheme}://{host}")),
-            false => builder.with_endpoint(format!("{scheme}://{bucket}.{host}")).with_virtual_hosted_style_request(true),
+            false => {
+                builder.with_endpoint(format!("{scheme}://{bucket}.{host}")).with_virtual_hosted_style_request(true)
+            }
         };
     }
     builder = key("endpoint.region").into_iter().fold(builder, AmazonS3Builder::with_region);

@@ -5,7 +5,7 @@ use heddle_proto::v1;
 use prost::Message;
 
 use crate::identifiers::{
-    APPLICATION_MASTER, ContainerIdentifier, GUARANTEED, MasterIdentifier, NodeIdentifier, Priority, TASK,
+    APPLICATION_MASTER, ContainerIdentifier, GUARANTEED, MasterIdentifier, NodeIdentifier, OPPORTUNISTIC, Priority, TASK,
 };
 use crate::{Claim, Key, TokenError};
 
@@ -44,6 +44,8 @@ pub struct ContainerClaim {
     pub master: bool,
     pub version: u32,
     pub request_id: i64,
+    /// Whether it runs only while the node has room to spare.
+    pub opportunistic: bool,
 }
 
 impl MasterClaim {
@@ -105,7 +107,7 @@ impl Claim for ContainerClaim {
             created: self.created,
             partition: self.partition.clone(),
             container_type: if self.master { APPLICATION_MASTER } else { TASK },
-            execution_type: GUARANTEED,
+            execution_type: if self.opportunistic { OPPORTUNISTIC } else { GUARANTEED },
             version: self.version,
             request_id: self.request_id,
         };
@@ -127,6 +129,7 @@ impl Claim for ContainerClaim {
                 master: read.container_type == APPLICATION_MASTER,
                 version: read.version,
                 request_id: read.request_id,
+                opportunistic: read.execution_type == OPPORTUNISTIC,
             };
             Some((claim, read.key_id))
         })

@@ -15,6 +15,7 @@ pub const APPLICATION_MASTER: i32 = 1;
 pub const TASK: i32 = 2;
 /// Of `ExecutionTypeProto`.
 pub const GUARANTEED: i32 = 1;
+pub const OPPORTUNISTIC: i32 = 2;
 /// Of `ResourceTypesProto`.
 const COUNTABLE: i32 = 0;
 

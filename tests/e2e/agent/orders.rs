@@ -188,7 +188,8 @@ async fn agents_may_share_a_local_folder_but_not_a_data_folder() {
     stand.start_idle(&id(2), "").await;
     assert!(stand.spawn_agent("data").wait().refusal().contains("another agent is using the data folder"));
 
-    stand.sandbox.write(format!("other/applications/running/{APP}"), "alice");
+    let record = format!("state/applications/{APP}");
+    stand.sandbox.write(format!("other/{record}"), fs::read(stand.sandbox.path("data").join(record)).unwrap());
     let _other = stand.spawn_agent("other");
     stand.registration(1);
     assert!(stand.app_dir().join(id(2)).exists());

@@ -6,7 +6,7 @@ use std::fs;
 use heddle_proto::v1;
 
 use super::stand::{APP, Stand, argv, id, shell};
-use crate::harness::{Signal, until};
+use crate::harness::until;
 
 /// Leaves behind one process in its group, one in a session of its own, and one that is also an orphan and deaf to
 /// SIGTERM.
@@ -147,9 +147,7 @@ async fn killing_the_agent_ends_its_containers_and_the_next_one_clears_up() {
     stand.start_idle(&id(2), DAEMONS).await;
     let not_ours = stand.sandbox.write(stand.app_dir().with_file_name("application_1_0002").join("file"), "");
 
-    let agent = stand.agent.take().unwrap();
-    agent.signal(Signal::KILL);
-    agent.wait();
+    stand.kill_agent();
     until("no process is left", || stand.processes().is_empty());
 
     stand.start_agent(&[]);
@@ -168,15 +166,14 @@ async fn folders_go_with_their_container_and_application_and_links_are_not_follo
          chmod 0 locked"
     );
     assert_eq!(stand.run(&id(2), shell(&litter)).await.status, 0);
-    assert_eq!(stand.run(&id(3), shell(&format!("d=$PWD; cd ..; rmdir $d && ln -s '{outside}' $d"))).await.status, 0);
+    assert_eq!(stand.run(&id(3), shell(&format!("d=$PWD; cd ..; rm -r $d && ln -s '{outside}' $d"))).await.status, 0);
     until("only the application's own file is left", || fs::read_dir(stand.app_dir()).unwrap().count() == 1);
     assert!(stand.log_dir(&id(2)).exists());
 
     stand.order(v1::Orders { finished_application_ids: vec![APP.into()], ..Default::default() });
     let is_empty = |dir| fs::read_dir(stand.sandbox.path(dir)).unwrap().count() == 0;
     until("the application has left nothing", || {
-        !stand.app_dir().exists()
-            && ["data/userlogs", "data/applications/running", "data/applications/finished"].map(is_empty) == [true; 3]
+        !stand.app_dir().exists() && ["data/userlogs", "data/state/applications"].map(is_empty) == [true; 2]
     });
     assert!(precious.exists());
 }

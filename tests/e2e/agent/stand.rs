@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use heddle_core::ContainerId;
@@ -25,7 +25,7 @@ use tonic::service::Routes;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::harness::{Keys, Process, Sandbox, eventually, until};
+use crate::harness::{Keys, Process, Sandbox, Signal, eventually, until};
 
 pub const APP: &str = "application_1_0001";
 const MANAGER_ID: u64 = 1;
@@ -36,6 +36,24 @@ const AGENT_KEYS: Keys = &[("yarn.nodemanager.disk-health-checker.max-disk-utili
 /// A container of [`APP`]'s first attempt.
 pub fn id(number: u32) -> String {
     format!("container_1_0001_01_{number:06}")
+}
+
+/// The second container of another application.
+pub fn id_in(app: u32) -> String {
+    format!("container_1_{app:04}_01_000002")
+}
+
+pub fn size(memory_mb: i64, gpus: i64) -> v1::Resources {
+    v1::Resources {
+        memory_mb,
+        vcores: 1,
+        others: (gpus > 0).then(|| ("yarn.io/gpu".into(), gpus)).into_iter().collect(),
+    }
+}
+
+#[track_caller]
+pub fn assert_exit(exit: &v1::Exit, status: i32, text: &str) {
+    assert!(exit.status == status && exit.diagnostics.contains(text), "expected {status} and {text:?}: {exit:?}");
 }
 
 pub fn shell(line: &str) -> v1::Launch {
@@ -183,6 +201,36 @@ impl Stand {
         self.agent = Some(agent);
     }
 
+    pub fn kill_agent(&mut self) {
+        let agent = self.agent.take().unwrap();
+        agent.signal(Signal::KILL);
+        agent.wait();
+    }
+
+    /// Starts another agent on the same folders, and gives its registration.
+    pub fn next_agent(&mut self, keys: Keys) -> v1::Registration {
+        let earlier = self.mock(|mock| mock.heard.iter().filter(|said| matches!(said, Said::Registration(_))).count());
+        self.start_agent(keys);
+        self.registration(earlier)
+    }
+
+    pub fn finish_application(&self) {
+        self.order(v1::Orders { finished_application_ids: vec![APP.into()], ..Default::default() });
+    }
+
+    /// Why the node last said that it is unhealthy.
+    pub fn unhealthy(&self) -> Option<String> {
+        self.reports().pop().unwrap().unhealthy
+    }
+
+    /// The names in one of the sandbox's folders.
+    pub fn names(&self, dir: impl AsRef<Path>) -> Vec<String> {
+        let entries = fs::read_dir(self.sandbox.path(dir)).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
     pub fn mock<T>(&self, look: impl FnOnce(&mut Mock) -> T) -> T {
         look(&mut self.mock.lock().unwrap())
     }
@@ -242,6 +290,7 @@ impl Stand {
 
     pub fn claim(&self, id: &str) -> ContainerClaim {
         ContainerClaim {
+            opportunistic: false,
             container: id.parse().unwrap(),
             node: self.node.parse().unwrap(),
             user: "alice".into(),
@@ -293,6 +342,19 @@ impl Stand {
         self.start_with(&self.node_token(&self.caller(id)), &self.container_token(&self.claim(id)), launch).await
     }
 
+    /// Starts the container of `claim`, as the AM of its user.
+    pub async fn start_as(&self, claim: ContainerClaim, launch: v1::Launch) {
+        let caller = NodeClaim { user: claim.user.clone(), ..self.caller(&claim.container.to_string()) };
+        self.start_with(&self.node_token(&caller), &self.container_token(&claim), launch).await.unwrap();
+    }
+
+    /// Gives its exit and its output.
+    pub async fn run_as(&self, claim: ContainerClaim, launch: v1::Launch) -> (v1::Exit, String) {
+        let id = claim.container.to_string();
+        self.start_as(claim, launch).await;
+        (self.exit(&id), self.stdout(&id))
+    }
+
     pub async fn stop(&self, id: &str) -> Result<(), Status> {
         self.stop_with(&self.node_token(&self.caller(id)), id).await
     }
@@ -318,7 +380,7 @@ impl Stand {
     }
 
     pub fn log_dir(&self, id: &str) -> PathBuf {
-        self.sandbox.path("data/userlogs").join(APP).join(id)
+        self.sandbox.path("data/userlogs").join(id.parse::<ContainerId>().unwrap().attempt.app.to_string()).join(id)
     }
 
     pub fn stdout(&self, id: &str) -> String {

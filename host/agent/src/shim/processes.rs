@@ -6,16 +6,30 @@ use std::path::Path;
 
 use rustix::process::{Pid, Signal, getpgid, getpid, kill_process, kill_process_group};
 
+pub fn descendants(of: Pid) -> HashSet<Pid> {
+    // The lists of children spare a scan of every process on the machine, but not every kernel has them.
+    if Path::new("/proc/thread-self/children").exists() {
+        return with_descendants(listed_children(of), listed_children);
+    }
+    let mut table = Table::scan();
+    with_descendants(table.take_children(of), |parent| table.take_children(parent))
+}
+
 /// Signals each descendant of this process once.
 pub fn signal_descendants(signal: Signal) {
-    // The lists of children spare a scan of every process on the machine, but not every kernel has them.
-    let found = if Path::new("/proc/thread-self/children").exists() {
-        with_descendants(listed_children(getpid()), listed_children)
-    } else {
-        let mut table = Table::scan();
-        with_descendants(table.take_children(getpid()), |parent| table.take_children(parent))
-    };
-    signal_by_group(found, getpid(), signal);
+    signal_by_group(descendants(getpid()), getpid(), signal);
+}
+
+/// Kills the processes of a container whose shim died at some unknown time. Ids may have been reused since, so it goes by
+/// a variable that no other container on the machine has.
+pub fn kill_strays(log_dirs: &str) {
+    let mark = format!("LOG_DIRS={log_dirs}");
+    for process in Table::scan().by_parent.into_values().flatten() {
+        let variables = fs::read(format!("/proc/{}/environ", process.as_raw_pid())).unwrap_or_default();
+        if variables.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes()) {
+            _ = kill_process(process, Signal::KILL);
+        }
+    }
 }
 
 /// Signals the processes of the session that `leader` began, and their descendants.

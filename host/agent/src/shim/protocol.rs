@@ -1,5 +1,5 @@
-//! Owns what an agent and a shim say to each other, a line of JSON at a time: a [`Job`] and any [`Order`]s one way, and
-//! one [`Ending`] the other.
+//! Owns what an agent and a shim say to each other, a line of JSON at a time: [`Order`]s one way, and an [`Ending`] for
+//! each job the other. A shim outlives an upgrade of its agent, so these may gain only fields that have a default.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,7 +12,11 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
-#[derive(Serialize, Deserialize)]
+use crate::account::Account;
+use crate::cgroups::Cgroup;
+use crate::oci;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Job {
     pub argv: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -21,10 +25,29 @@ pub struct Job {
     pub log_dir: PathBuf,
     /// Between SIGTERM and SIGKILL.
     pub grace: Duration,
+    pub account: Option<Account>,
+    /// It exists already.
+    pub cgroup: Option<Cgroup>,
+    /// If there is one, its bundle has the command and the variables.
+    pub image: Option<oci::Container>,
+    pub is_component: bool,
+    /// It is stopped when stdout and stderr together pass this.
+    pub max_output_bytes: Option<u64>,
+    /// With one, the job outlives the agent.
+    pub journal: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+impl Job {
+    /// Removes what isolated it, and kills whatever is still in that. Blocks.
+    pub fn clear_up(&self) {
+        self.image.iter().for_each(oci::Container::delete);
+        self.cgroup.iter().for_each(Cgroup::remove);
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 pub enum Order {
+    Run(Box<Job>),
     /// End every process.
     Stop,
     /// Send this signal to the first process's group.
@@ -32,19 +55,30 @@ pub enum Order {
 }
 
 /// Sent once no process is left.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Ending {
     /// There is no process whose status could be given.
-    Failed { status: i32, cause: String },
-    Ended {
-        /// The first process's exit code, or 128 plus `signal`.
+    Failed {
         status: i32,
-        signal: Option<i32>,
-        /// Whether it was still running when the order to stop came.
-        stopped: bool,
-        /// Why some of its output could not be kept.
-        output_lost: Option<String>,
+        cause: String,
     },
+    Ended(Ended),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ended {
+    /// The first process's exit code, or 128 plus `signal`.
+    pub status: i32,
+    pub signal: Option<i32>,
+    /// Whether it was still running when the order to stop came.
+    pub stopped: bool,
+    /// Why some of its output could not be kept.
+    pub output_lost: Option<String>,
+    /// How much it printed, if that was too much.
+    pub output_bytes: Option<u64>,
+    /// The most bytes that it used, if the kernel killed any of it for want of more.
+    pub out_of_memory: Option<u64>,
 }
 
 pub struct Channel(Lines<BufReader<UnixStream>>);

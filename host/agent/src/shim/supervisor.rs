@@ -1,26 +1,23 @@
-//! Owns the shim's own process: it starts the job, obeys the agent, and ends when the last descendant has.
+//! Owns the shim's own process: it runs one job at a time, obeys the agent, and ends when it has neither.
 
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::os::unix::net;
 use std::time::Duration;
-use std::{env, fs, io, thread};
+use std::{env, fs, io};
 
 use heddle_core::exit;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+use tokio::net::UnixListener;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{Instant, timeout_at};
 
-use super::output::Output;
-use super::protocol::{Channel, Ending, Job, Order};
-use super::{NAME, processes};
+use super::output::{Allowance, Output};
+use super::protocol::{Channel, Ended, Ending, Job, Order};
+use super::{NAME, processes, spawn};
+use crate::journal::{Entry, Journal};
 
-// As in a shell.
-const CANNOT_EXECUTE: i32 = 126;
-const NOT_FOUND: i32 = 127;
+/// As in a shell.
 const SIGNALLED: i32 = 128;
 
 /// How long those that outlast the first process have to end by themselves, as a `tee` on its output will.
@@ -30,12 +27,11 @@ const LINGER: Duration = Duration::from_millis(50);
 const FIRST_KILL_PAUSE: Duration = Duration::from_millis(5);
 const MAX_KILL_PAUSE: Duration = Duration::from_secs(1);
 
-const BUSY_RETRIES: u32 = 50;
-const BUSY_PAUSE: Duration = Duration::from_millis(10);
-
 pub fn run() -> io::Result<()> {
-    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let socket = net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.peer_addr()?;
+    let listener =
+        Some(net::UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?)).filter(|it| it.local_addr().is_ok());
     // A session of its own keeps the container from the agent's terminal, and its Ctrl-C.
     process::setsid()?;
     process::set_child_subreaper(Some(process::getpid()))?;
@@ -44,11 +40,63 @@ pub fn run() -> io::Result<()> {
     _ = fs::write("/proc/self/comm", NAME);
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut channel = Channel::new(socket)?;
-        let Some(job) = channel.receive().await else { return Ok(()) };
-        let (Ok(ending) | Err(ending)) = supervise(job, &mut channel).await;
-        channel.send(&ending).await
+        let listener =
+            listener.map(|it| it.set_nonblocking(true).and_then(|()| UnixListener::from_std(it))).transpose()?;
+        // Once caught, these cannot end the shim. Nor does a job inherit them as ignored, from `nohup` or a shell's `&`.
+        for kind in [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
+            _ = unix::signal(kind)?;
+        }
+        let (exits, terminated) = (unix::signal(SignalKind::child())?, unix::signal(SignalKind::terminate())?);
+        Shim { agent: Agent { channel: Some(Channel::new(socket)?), listener }, exits, terminated }.serve().await;
+        Ok(())
     })
+}
+
+struct Shim {
+    agent: Agent,
+    exits: unix::Signal,
+    terminated: unix::Signal,
+}
+
+struct Agent {
+    channel: Option<Channel>,
+    /// Where the next one calls.
+    listener: Option<UnixListener>,
+}
+
+impl Agent {
+    /// `None` once it has gone, unless the shim is to `wait` for the next. Safe to cancel.
+    async fn order(&mut self, wait: bool) -> Option<Order> {
+        loop {
+            match &mut self.channel {
+                Some(channel) => match channel.receive().await {
+                    Some(order) => return Some(order),
+                    None => self.channel = None,
+                },
+                None if wait => self.accept().await?,
+                None => return None,
+            }
+        }
+    }
+
+    async fn tell(&mut self, ending: &Ending, wait: bool) -> Option<()> {
+        loop {
+            match &mut self.channel {
+                Some(channel) => match channel.send(ending).await {
+                    Ok(()) => return Some(()),
+                    Err(_) => self.channel = None,
+                },
+                None if wait => self.accept().await?,
+                None => return None,
+            }
+        }
+    }
+
+    async fn accept(&mut self) -> Option<()> {
+        let (socket, _) = self.listener.as_ref()?.accept().await.ok()?;
+        self.channel = socket.into_std().and_then(Channel::new).ok();
+        Some(())
+    }
 }
 
 /// Keeps from the job whatever the agent's own parent left open, such as a lock or a terminal.
@@ -63,88 +111,86 @@ fn hide_inherited_descriptors() -> io::Result<()> {
     Ok(())
 }
 
-async fn supervise(job: Job, channel: &mut Channel) -> Result<Ending, Ending> {
-    let failed = |cause: String| Ending::Failed { status: exit::INVALID, cause };
-    let catch = |kind| unix::signal(kind).map_err(|cause| failed(format!("cannot catch signals: {cause}")));
-    let exits = catch(SignalKind::child())?;
-    let mut terminated = catch(SignalKind::terminate())?;
-    // Once caught, these cannot end the shim. Nor does the job inherit them as ignored, from `nohup` or a shell's `&`.
-    for kind in [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
-        _ = catch(kind)?;
+impl Shim {
+    async fn serve(mut self) {
+        loop {
+            let job = tokio::select! {
+                _ = self.terminated.recv() => return,
+                order = self.agent.order(false) => match order {
+                    Some(Order::Run(job)) => job,
+                    // It was meant for the last job.
+                    Some(Order::Stop | Order::Signal(_)) => continue,
+                    None => return,
+                },
+            };
+            let journal = Journal(job.journal.clone());
+            let (Ok(ending) | Err(ending)) = self.supervise(&job, &journal).await;
+            _ = env::set_current_dir("/");
+            job.clear_up();
+            // If the exit cannot be written down, it waits to be told.
+            let is_unwritten = journal.append(Entry::Ended(ending.clone())).is_err()
+                && job.journal.as_ref().is_some_and(|it| it.exists());
+            self.agent.tell(&ending, is_unwritten).await;
+        }
     }
 
-    let bad_disk = |cause: String| Ending::Failed { status: exit::DISKS_FAILED, cause };
-    env::set_current_dir(&job.work_dir)
-        .map_err(|cause| bad_disk(format!("cannot enter {}: {cause}", job.work_dir.display())))?;
-    let (stdout, to_stdout) = Output::to(&job.log_dir.join("stdout")).map_err(bad_disk)?;
-    let (stderr, to_stderr) = Output::to(&job.log_dir.join("stderr")).map_err(bad_disk)?;
-    let mut family = Family { first: start(&job, to_stdout.into(), to_stderr.into())?, status: None, exits };
+    async fn supervise(&mut self, job: &Job, journal: &Journal) -> Result<Ending, Ending> {
+        let bad_disk = |cause: String| Ending::Failed { status: exit::DISKS_FAILED, cause };
+        env::set_current_dir(&job.work_dir)
+            .map_err(|cause| bad_disk(format!("cannot enter {}: {cause}", job.work_dir.display())))?;
+        let allowance = Allowance::new(job.max_output_bytes);
+        let output =
+            |name| Output::to(&job.log_dir.join(name), job.account.as_ref(), allowance.clone()).map_err(bad_disk);
+        let ((stdout, to_stdout), (stderr, to_stderr)) = (output("stdout")?, output("stderr")?);
+        journal.append(Entry::Started).map_err(|cause| bad_disk(format!("the shim {cause}")))?;
+        let started = spawn::start(job, to_stdout.into(), to_stderr.into());
+        // A runtime that fails may leave a process, which the next job must not inherit.
+        let first = *started.as_ref().unwrap_or(&process::getpid());
+        let mut family = Family { first, status: None, exits: &mut self.exits };
 
-    let mut stopped = false;
-    while family.first_runs() {
-        let order = tokio::select! {
-            _ = family.exits.recv() => continue,
-            _ = terminated.recv() => break,
-            order = channel.receive() => order,
-        };
-        match order {
-            Some(Order::Signal(number)) => family.signal_first_group(number),
-            Some(Order::Stop) | None => {
-                stopped = family.first_runs();
-                break;
+        let mut stopped = false;
+        while started.is_ok() && family.first_runs() {
+            let order = tokio::select! {
+                _ = family.exits.recv() => continue,
+                _ = self.terminated.recv() => break,
+                () = allowance.passed.notified() => break,
+                order = self.agent.order(job.journal.is_some()) => order,
+            };
+            match order {
+                Some(Order::Signal(number)) => family.signal_first_group(number),
+                Some(Order::Run(_)) => {}
+                Some(Order::Stop) | None => {
+                    stopped = family.first_runs();
+                    break;
+                }
             }
         }
+        let status = family.end(job.grace).await;
+        started?;
+
+        let signal = status.and_then(WaitStatus::terminating_signal);
+        let status = status.and_then(WaitStatus::exit_status).or(signal.map(|signal| SIGNALLED + signal));
+        let (stdout_lost, stderr_lost) = tokio::join!(stdout.drained(), stderr.drained());
+        Ok(Ending::Ended(Ended {
+            status: status.unwrap_or(exit::INVALID),
+            signal,
+            stopped,
+            output_lost: stdout_lost.or(stderr_lost),
+            output_bytes: allowance.excess(),
+            out_of_memory: job.cgroup.as_ref().and_then(|cgroup| cgroup.out_of_memory()),
+        }))
     }
-    let status = family.end(job.grace).await;
-
-    let signal = status.and_then(WaitStatus::terminating_signal);
-    let status = status.and_then(WaitStatus::exit_status).or(signal.map(|signal| SIGNALLED + signal));
-    let (stdout_lost, stderr_lost) = tokio::join!(stdout.drained(), stderr.drained());
-    Ok(Ending::Ended {
-        status: status.unwrap_or(exit::INVALID),
-        signal,
-        stopped,
-        output_lost: stdout_lost.or(stderr_lost),
-    })
-}
-
-fn start(job: &Job, stdout: Stdio, stderr: Stdio) -> Result<Pid, Ending> {
-    let (program, arguments) = job.argv.split_first().expect("a plan has a program");
-    let mut command = Command::new(program);
-    command.args(arguments).env_clear().envs(&job.env).process_group(0);
-    let child = spawn(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr)).map_err(|cause| {
-        let (status, cause) = match cause.kind() {
-            io::ErrorKind::NotFound if !program.contains('/') => (NOT_FOUND, "command not found".into()),
-            io::ErrorKind::NotFound if Path::new(program).exists() => (NOT_FOUND, "its interpreter is missing".into()),
-            io::ErrorKind::NotFound if program.starts_with('/') => (NOT_FOUND, "file not found".into()),
-            io::ErrorKind::NotFound => (NOT_FOUND, "file not found in the container's own folder".into()),
-            _ => (CANNOT_EXECUTE, cause.to_string()),
-        };
-        Ending::Failed { status, cause: format!("cannot run {program:?}: {cause}") }
-    })?;
-    Ok(Pid::from_child(&child))
-}
-
-/// A program that the agent has just written is busy while a shim that it forked meanwhile has yet to call `exec`.
-fn spawn(command: &mut Command) -> io::Result<Child> {
-    for _ in 0..BUSY_RETRIES {
-        match command.spawn() {
-            Err(cause) if cause.kind() == io::ErrorKind::ExecutableFileBusy => thread::sleep(BUSY_PAUSE),
-            spawned => return spawned,
-        }
-    }
-    command.spawn()
 }
 
 /// The job's first process, and all that descend from it.
-struct Family {
+struct Family<'a> {
     first: Pid,
     /// That of the first process.
     status: Option<WaitStatus>,
-    exits: unix::Signal,
+    exits: &'a mut unix::Signal,
 }
 
-impl Family {
+impl Family<'_> {
     /// Collects the dead, and says whether any process is left.
     fn reap(&mut self) -> bool {
         loop {

@@ -139,7 +139,8 @@ impl plans::HostPlan for Draft {
             plans::Image::Rootfs(path) => Image::Rootfs(path.into()),
         };
         let (entrypoint, mounts, tmpfs, own_network, hostname) = Default::default();
-        self.plan.isolation = Isolation::Image(Bundle { image, entrypoint, mounts, tmpfs, own_network, hostname }.into());
+        self.plan.isolation =
+            Isolation::Image(Bundle { image, entrypoint, mounts, tmpfs, own_network, hostname }.into());
         Ok(())
     }
 
@@ -148,7 +149,13 @@ impl plans::HostPlan for Draft {
         Ok(())
     }
 
-    fn mount(&mut self, _: Resource<plans::Plan>, source: String, target: String, writable: bool) -> wasmtime::Result<()> {
+    fn mount(
+        &mut self,
+        _: Resource<plans::Plan>,
+        source: String,
+        target: String,
+        writable: bool,
+    ) -> wasmtime::Result<()> {
         self.bundle(source.len() + target.len())?.mounts.push(Mount { source: source.into(), target, writable });
         Ok(())
     }

@@ -5,8 +5,8 @@ mod health;
 mod plan;
 mod programs;
 
-use std::time::Duration;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use heddle_config::Config;
 
@@ -77,11 +77,7 @@ fn plugin_keys(config: &Config) -> Vec<(&str, &str)> {
 }
 
 impl AgentPlugins {
-    pub fn load(
-        runtime: &Runtime,
-        config: &Config,
-        machine: impl Machine,
-    ) -> anyhow::Result<Self> {
+    pub fn load(runtime: &Runtime, config: &Config, machine: impl Machine) -> anyhow::Result<Self> {
         AgentPlugins::load_with(runtime, config, Vec::new(), machine)
     }
 
@@ -97,7 +93,13 @@ impl AgentPlugins {
         let library = Library::bundled(runtime).with_installed(installed).rescan(&config)?;
         let (executor, checks) = start(&library, &config, &probes)?;
         let source = Mutex::new(Source { config, library, refused: None, refusal: String::new() });
-        Ok(AgentPlugins { machine, source, executor: Mutex::new(executor), checks: Mutex::new(checks), held: Default::default() })
+        Ok(AgentPlugins {
+            machine,
+            source,
+            executor: Mutex::new(executor),
+            checks: Mutex::new(checks),
+            held: Default::default(),
+        })
     }
 
     /// Takes the plugins and their settings as they are in the config folder now, all or none, and says whether

@@ -192,10 +192,14 @@ mod tests {
         let [open, closed] = ["open", "opened"].map(|name| scratch.path().join(name));
         [&open, &closed].iter().for_each(|dir| std::fs::create_dir(dir).unwrap());
         std::os::unix::fs::symlink(&closed, open.join("link")).unwrap();
-        let grants = ["switch-user", "oci", "registry:host", "registry:hub/team", &format!("mount-ro:{}", open.display())];
+        let grants =
+            ["switch-user", "oci", "registry:host", "registry:hub/team", &format!("mount-ro:{}", open.display())];
         let pulled = |reference: &str| bundle(Image::Registry(reference.into()), vec![]);
         let mounted = |source: &Path, target: &str, writable| {
-            bundle(Image::Registry("host/a".into()), vec![Mount { source: source.into(), target: target.into(), writable }])
+            bundle(
+                Image::Registry("host/a".into()),
+                vec![Mount { source: source.into(), target: target.into(), writable }],
+            )
         };
         for (case, mut plan, is_allowed) in [
             ("a registry", pulled("host/a:1"), true),

@@ -27,7 +27,12 @@ pub(super) struct Programs {
 
 impl Programs {
     /// `ended` is called once its outcome can be had.
-    pub fn start(&mut self, argv: &[String], limit: Duration, ended: impl FnOnce() + Send + 'static) -> io::Result<u32> {
+    pub fn start(
+        &mut self,
+        argv: &[String],
+        limit: Duration,
+        ended: impl FnOnce() + Send + 'static,
+    ) -> io::Result<u32> {
         if self.started.len() >= MAX_RUNNING {
             return Err(io::Error::other(format!("a check may have only {MAX_RUNNING} programs at once")));
         }

@@ -71,14 +71,16 @@ impl Archive {
             return Err(config.error(key, "expected a path, or a file:, hdfs: or s3a: URL"));
         }
         let suffix = config.text("yarn.log-aggregation.TFile.remote-app-log-dir-suffix").map(str::to_owned);
-        let suffix = suffix.unwrap_or_else(|| format!("{}-tfile", config.text(&format!("{ROOT}-suffix")).unwrap_or("logs")));
+        let suffix =
+            suffix.unwrap_or_else(|| format!("{}-tfile", config.text(&format!("{ROOT}-suffix")).unwrap_or("logs")));
         let seconds = |name: &str| {
             let seconds = config.integer(&format!("yarn.log-aggregation.{name}"), -1, i64::MIN..=i64::MAX)?;
             Ok::<_, Error>(u32::try_from(seconds.min(u32::MAX.into())).ok().map(|s| Duration::from_secs(s.into())))
         };
         let retention = seconds("retain-seconds")?;
         let check_interval = seconds("retain-check-interval-seconds")?.filter(|interval| !interval.is_zero());
-        let files_per_node = config.integer("yarn.nodemanager.log-aggregation.num-log-files-per-app", 30, 1..=i64::MAX)?;
+        let files_per_node =
+            config.integer("yarn.nodemanager.log-aggregation.num-log-files-per-app", 30, 1..=i64::MAX)?;
         Ok(Some(Archive {
             storage,
             root,
@@ -87,6 +89,11 @@ impl Archive {
             retention,
             check_interval: check_interval.unwrap_or(retention.unwrap_or_default() / 10).max(Duration::from_secs(1)),
         }))
+    }
+
+    /// As [`Storage::with_tokens`].
+    pub fn with_tokens(&self, tokens: &[u8]) -> Archive {
+        Archive { storage: self.storage.with_tokens(tokens), ..self.clone() }
     }
 
     /// Stores one more file of the node's, with what `fill` writes. It runs where it may block. A `rolling` upload has
@@ -161,7 +168,8 @@ impl Archive {
         loop {
             let cutoff = millis(SystemTime::now()).saturating_sub(retention.as_millis() as u64);
             let users = async { folders(&self.open(None).await?, self.root()).await }.await;
-            let users = users.inspect_err(|cause| tracing::warn!("cannot look for old logs in {}: {cause:#}", self.root));
+            let users =
+                users.inspect_err(|cause| tracing::warn!("cannot look for old logs in {}: {cause:#}", self.root));
             for user in users.unwrap_or_default() {
                 if let Err(cause) = self.expire_for(&user, cutoff, &is_live).await {
                     tracing::warn!("cannot remove old logs of {user:?} from {}: {cause:#}", self.root);
@@ -171,7 +179,12 @@ impl Archive {
         }
     }
 
-    async fn expire_for<F: Future<Output = bool>>(&self, user: &str, cutoff: u64, is_live: &impl Fn(AppId) -> F) -> Result<()> {
+    async fn expire_for<F: Future<Output = bool>>(
+        &self,
+        user: &str,
+        cutoff: u64,
+        is_live: &impl Fn(AppId) -> F,
+    ) -> Result<()> {
         let (store, buckets) = (self.open(Some(user)).await?, format!("{}/{user}/{}", self.root(), self.buckets));
         for bucket in folders(&store, &buckets).await? {
             for name in folders(&store, &format!("{buckets}/{bucket}")).await? {
@@ -221,7 +234,9 @@ fn files_of(entries: Vec<Entry>, node: Option<&NodeId>) -> Vec<String> {
     let stem = node.map(file_name);
     let is_wanted = |name: &String| {
         let rest = stem.as_ref().map_or(Some(""), |stem| name.strip_prefix(stem));
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_')) && !name.ends_with(".tmp") && !name.starts_with('.')
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+            && !name.ends_with(".tmp")
+            && !name.starts_with('.')
     };
     entries.into_iter().filter(|entry| !entry.folder).map(|entry| entry.name).filter(is_wanted).collect()
 }

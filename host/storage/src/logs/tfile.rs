@@ -39,9 +39,11 @@ impl<W: Write> Writer<W> {
         let blocks = vec![Block { start: position, end: position, ..Block::default() }];
         let mut writer = Writer { out, position, blocks, first_key };
         let acls = acls.iter().flat_map(|(name, acl)| [utf(name), utf(acl)].concat()).collect();
-        for (key, value) in
-            [("VERSION", LOG_FORMAT_VERSION.to_be_bytes().into()), ("APPLICATION_ACL", acls), ("APPLICATION_OWNER", utf(owner))]
-        {
+        for (key, value) in [
+            ("VERSION", LOG_FORMAT_VERSION.to_be_bytes().into()),
+            ("APPLICATION_ACL", acls),
+            ("APPLICATION_OWNER", utf(owner)),
+        ] {
             writer.begin(key)?;
             writer.put(&field(&value))?;
         }
@@ -69,8 +71,10 @@ impl<W: Write> Writer<W> {
         self.blocks.last_mut().expect("there is a block").end = self.position;
         let count = number(self.blocks.len() as i64);
         let records = self.blocks.iter().map(|block| block.records as i64).sum();
-        let (mut keys, mut regions) =
-            ([field(&field(&self.first_key)), count.clone()].concat(), [field(NO_COMPRESSION.as_bytes()), count].concat());
+        let (mut keys, mut regions) = (
+            [field(&field(&self.first_key)), count.clone()].concat(),
+            [field(NO_COMPRESSION.as_bytes()), count].concat(),
+        );
         for block in &self.blocks {
             keys.extend(field(&[field(&block.last_key), number(block.records as i64)].concat()));
             regions.extend(region(block.start, block.end));
@@ -157,11 +161,12 @@ fn read_number(from: &mut impl Read) -> io::Result<i64> {
         from.read_exact(&mut byte).map(|()| byte[0])
     };
     let first = i64::from(next()? as i8);
-    let (high, width) = match SHORT_FORMS.into_iter().find(|&(_, bound, bias)| (-bound..bound).contains(&(first + bias))) {
-        _ if first >= -32 => (first, 0),
-        Some((width, _, bias)) => (first + bias, width),
-        None => (i64::from(next()? as i8), (first + 128) as usize),
-    };
+    let (high, width) =
+        match SHORT_FORMS.into_iter().find(|&(_, bound, bias)| (-bound..bound).contains(&(first + bias))) {
+            _ if first >= -32 => (first, 0),
+            Some((width, _, bias)) => (first + bias, width),
+            None => (i64::from(next()? as i8), (first + 128) as usize),
+        };
     (0..width).try_fold(high, |n, _| Ok(n << 8 | i64::from(next()?)))
 }
 

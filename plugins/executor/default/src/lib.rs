@@ -1,6 +1,6 @@
 //! The `default` executor: a container is a plain process of the agent's user.
 
-use heddle_plugin_sdk::executor::{Command, Container, Executor, Plan};
+use heddle_plugin_sdk::executor::{Container, Executor, Plan};
 use heddle_plugin_sdk::{Invalid, Plugin, Settings};
 
 pub struct PlainProcess {
@@ -18,11 +18,7 @@ impl Plugin for PlainProcess {
 
 impl Executor for PlainProcess {
     fn plan(&self, container: Container) -> Result<Plan, String> {
-        let argv = match container.command {
-            Command::Argv(argv) => argv,
-            Command::Shell(line) => vec![self.shell.clone(), "-c".into(), line],
-        };
-        Ok(Plan::new(argv, container.env))
+        Ok(Plan::process(container.command, container.env, &self.shell))
     }
 }
 
@@ -30,6 +26,8 @@ heddle_plugin_sdk::export!(executor PlainProcess);
 
 #[cfg(test)]
 mod tests {
+    use heddle_plugin_sdk::executor::Command;
+
     use super::*;
 
     #[test]

@@ -1,4 +1,5 @@
-//! The `disks` health check: a node is unhealthy when too few of its local or log folders are usable.
+//! The `disks` health check: a node is unhealthy when too few of its local or log folders are usable. Those that
+//! are full get nothing new.
 //!
 //! The keys and defaults are those of YARN's `LocalDirsHandlerService`.
 
@@ -75,6 +76,7 @@ impl Health for Disks {
                 reports.push(format!("{}/{} {name} are bad: {}", bad.len(), group.len(), bad.join(", ")));
             }
         }
+        _ = probes.set_aside(&self.now_full.iter().cloned().collect::<Vec<_>>());
         if reports.is_empty() { Verdict::Healthy } else { Verdict::Unhealthy(reports.join("; ")) }
     }
 }

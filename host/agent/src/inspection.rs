@@ -1,0 +1,77 @@
+//! Owns the `Inspection` service: what the node runs, and its containers' logs one by one.
+
+use std::collections::HashMap;
+
+use heddle_core::ContainerId;
+use heddle_proto::v1::inspection_server::Inspection;
+use heddle_proto::v1::node_status::{Application, Container};
+use heddle_proto::v1::{self, Reason};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+
+use crate::service::parse;
+use crate::{Handle, blocking, logs};
+
+#[tonic::async_trait]
+impl Inspection for Handle {
+    type ReadLogStream = ReceiverStream<Result<v1::LogChunk, Status>>;
+
+    async fn get_node(&self, request: Request<v1::GetNodeRequest>) -> Result<Response<v1::NodeStatus>, Status> {
+        let node = &self.0;
+        let (apps, statuses, survivors) = {
+            let ledger = node.ledger();
+            (Vec::from_iter(ledger.applications()), ledger.report(true), ledger.survivors())
+        };
+        let mut sizes: HashMap<_, _> = survivors.into_iter().map(|it| (it.container_id, it.size)).collect();
+        let mut containers = HashMap::<_, Vec<_>>::new();
+        for v1::ContainerStatus { container_id: id, mut exit } in statuses {
+            let app = parse::<ContainerId>("container_id", &id)?.attempt.app;
+            // They may quote the end of a log.
+            if exit.is_some() && !self.may_read(&request, app).await.unwrap_or(false) {
+                exit.iter_mut().for_each(|exit| exit.diagnostics.clear());
+            }
+            let size = sizes.remove(&id).flatten().filter(|_| exit.is_none());
+            containers.entry(app).or_default().push(Container { id, size, exit });
+        }
+        let applications = apps.into_iter().filter_map(|app| node.applications.get(app)).map(|app| Application {
+            id: app.id.to_string(),
+            user: app.user.clone(),
+            containers: containers.remove(&app.id).unwrap_or_default(),
+        });
+        Ok(Response::new(v1::NodeStatus {
+            id: node.id.to_string(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            started: node.started,
+            size: Some(node.settings.size.clone()),
+            unhealthy: node.facts().unhealthy,
+            applications: applications.collect(),
+        }))
+    }
+
+    async fn list_logs(&self, request: Request<v1::ListLogsRequest>) -> Result<Response<v1::ListLogsResponse>, Status> {
+        let id = parse("container_id", &request.get_ref().container_id)?;
+        self.check_reader(&request, id).await?;
+        let dirs = Vec::from_iter(self.0.disks.log_dirs(id));
+        let describe = |(name, size, file): (_, _, std::fs::File)| {
+            let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
+            let since = modified.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+            v1::LogFile { name, size, modified: since.unwrap_or_default().as_millis() as u64 }
+        };
+        let files: Vec<_> = blocking(move || logs::files(dirs.into_iter()).map(describe).collect()).await;
+        if files.is_empty() {
+            self.0.ledger().status(id)?;
+        }
+        Ok(Response::new(v1::ListLogsResponse { files }))
+    }
+
+    async fn read_log(&self, request: Request<v1::ReadLogRequest>) -> Result<Response<Self::ReadLogStream>, Status> {
+        let v1::ReadLogRequest { container_id, file: wanted, start, end } = request.get_ref().clone();
+        let id = parse("container_id", &container_id)?;
+        self.check_reader(&request, id).await?;
+        let missing = Reason::NotFound.status(format!("{id} has no log named {wanted:?} on this node"));
+        let dirs = Vec::from_iter(self.0.disks.log_dirs(id));
+        let found = blocking(move || logs::files(dirs.into_iter()).find(|(name, ..)| *name == wanted)).await;
+        let (name, length, file) = found.ok_or(missing)?;
+        Ok(Response::new(logs::stream_part(id, name, file, start..end.min(length))))
+    }
+}

@@ -1,0 +1,128 @@
+//! Owns a container's journal, from which the next agent picks it up: a file with a line of JSON for each thing that has
+//! happened. The agent and the container's shim both append to it. Every call blocks.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use heddle_core::exit::Exit;
+use heddle_proto::v1;
+use heddle_token::{Claim, ContainerClaim, Key};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use crate::launch::Launch;
+use crate::prepare::Run;
+use crate::shim::Ending;
+use crate::store::{FORMAT_VERSION, base64_bytes, check_version};
+
+#[derive(Serialize, Deserialize)]
+pub enum Entry {
+    Version(u32),
+    /// As a token, which has a settled format. A later one replaces it when the container is resized.
+    Claim(#[serde(with = "base64_bytes")] Vec<u8>),
+    Launch(#[serde(with = "base64_bytes")] Vec<u8>),
+    MasterToken(#[serde(with = "base64_bytes")] Vec<u8>),
+    /// A shim is about to be told to run it.
+    Handed(Box<Run>),
+    /// From the shim, which is about to start the command.
+    Started,
+    /// From the shim.
+    Ended(Ending),
+    /// The run failed at this time, and there is to be another.
+    Retrying(u64),
+    /// It is to be stopped, and then has this exit.
+    Stop(i32, String),
+    Exit(i32, String),
+}
+
+/// With no path it keeps nothing, as when recovery is off.
+#[derive(Clone, Default)]
+pub struct Journal(pub Option<PathBuf>);
+
+/// What a journal says has happened.
+#[derive(Default)]
+pub struct Past {
+    pub run: Option<Run>,
+    /// Of that run.
+    pub started: bool,
+    pub ending: Option<Ending>,
+    pub failures: Vec<u64>,
+    pub stop: Option<Exit>,
+    pub exit: Option<Exit>,
+}
+
+pub struct Recovered {
+    pub claim: ContainerClaim,
+    pub launch: Launch,
+    pub past: Past,
+}
+
+/// The token's password serves only as a checksum.
+fn no_key() -> Key {
+    Key { id: 0, secret: Vec::new() }
+}
+
+impl Entry {
+    pub fn claim(claim: &ContainerClaim) -> Entry {
+        Entry::Claim(claim.sign(&no_key()).encode_to_vec())
+    }
+}
+
+impl Journal {
+    pub fn begin(&self, claim: &ContainerClaim, launch: &Launch) -> Result<(), String> {
+        if self.0.is_none() {
+            return Ok(());
+        }
+        let mut entries = vec![Entry::Version(FORMAT_VERSION), Entry::claim(claim)];
+        entries.extend(launch.master_token.as_ref().map(|token| Entry::MasterToken(token.encode_to_vec())));
+        entries.push(Entry::Launch(launch.spec.encode_to_vec()));
+        self.write(&entries, true)
+    }
+
+    pub fn append(&self, entry: Entry) -> Result<(), String> {
+        self.write(&[entry], false)
+    }
+
+    /// Each line begins with a line break too, so one that was cut short does not spoil the next.
+    fn write(&self, entries: &[Entry], create: bool) -> Result<(), String> {
+        let Some(path) = &self.0 else { return Ok(()) };
+        let write = || {
+            let mut lines = vec![b'\n'];
+            for entry in entries {
+                serde_json::to_writer(&mut lines, entry)?;
+                lines.push(b'\n');
+            }
+            File::options().create(create).append(true).open(path)?.write_all(&lines)
+        };
+        write().map_err(|cause: io::Error| format!("cannot write its state in {}: {cause}", path.display()))
+    }
+}
+
+/// `None` if the container was never wholly recorded. Fails only on the journal of a later version.
+pub fn read(path: &Path) -> anyhow::Result<Option<Recovered>> {
+    let (bytes, key) = (fs::read(path).unwrap_or_default(), no_key());
+    let (mut claim, mut spec, mut master_token, mut past) = (None, None, None, Past::default());
+    for entry in bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
+        match entry {
+            Entry::Version(version) => check_version(path, version)?,
+            Entry::Claim(bytes) => {
+                let token = v1::Token::decode(&*bytes).unwrap_or_default();
+                claim = ContainerClaim::verify(&token, |_| Some(&key)).ok().map(|(claim, _)| claim).or(claim);
+            }
+            Entry::Launch(bytes) => spec = v1::Launch::decode(&*bytes).ok(),
+            Entry::MasterToken(bytes) => master_token = v1::Token::decode(&*bytes).ok(),
+            Entry::Handed(run) => (past.run, past.started, past.ending) = (Some(*run), false, None),
+            Entry::Started => past.started = true,
+            Entry::Ended(ending) => past.ending = Some(ending),
+            Entry::Retrying(at) => {
+                past.failures.push(at);
+                (past.started, past.ending) = (false, None);
+                past.run.iter_mut().for_each(|run| run.shim = None);
+            }
+            Entry::Stop(status, diagnostics) => _ = past.stop.get_or_insert(Exit { status, diagnostics }),
+            Entry::Exit(status, diagnostics) => past.exit = Some(Exit { status, diagnostics }),
+        }
+    }
+    Ok(claim.zip(spec).map(|(claim, spec)| Recovered { claim, launch: Launch { spec, master_token }, past }))
+}

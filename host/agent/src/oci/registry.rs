@@ -1,0 +1,140 @@
+//! Owns the reading of one repository in a registry, by the OCI distribution protocol.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::header::{ACCEPT, AUTHORIZATION, WWW_AUTHENTICATE};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
+use serde::Deserialize;
+
+use crate::{blocking, lock};
+
+const HUB: &str = "docker.io";
+const MAX_DOCUMENT_BYTES: usize = 4 << 20;
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
+
+pub struct Repository {
+    client: &'static Client,
+    /// With `/` at its end.
+    base: Url,
+    name: String,
+    /// The operator's name and password for this registry, in base64.
+    login: Option<String>,
+    authorization: Mutex<Option<String>>,
+}
+
+/// What `docker login` and `podman login` write.
+#[derive(Deserialize)]
+struct Logins {
+    #[serde(default)]
+    auths: BTreeMap<String, Login>,
+}
+
+#[derive(Deserialize)]
+struct Login {
+    auth: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
+impl Repository {
+    /// Gives the tag or digest too. As with Docker, only a registry on the loopback is spoken to without TLS.
+    pub async fn open(reference: &str, logins: Option<&Path>) -> Result<(Repository, String)> {
+        let (host, rest) = reference.split_once('/').context("it names no registry")?;
+        let (named, digest) = rest.split_once('@').map_or((rest, None), |(named, digest)| (named, Some(digest)));
+        let (name, tag) = named.split_once(':').unwrap_or((named, "latest"));
+        let is_word = |text: &str, more: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
+        };
+        let version = digest.unwrap_or(tag);
+        ensure!(
+            is_word(host, ".-:[]") && is_word(name, "._-/") && is_word(version, "._-:"),
+            "it is not the name of an image"
+        );
+
+        let mut base =
+            Url::parse(&format!("https://{}/v2/{name}/", if host == HUB { "registry-1.docker.io" } else { host }))?;
+        let bare = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if bare == "localhost" || bare.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()) {
+            base = Url::parse(&format!("http://{host}/v2/{name}/"))?;
+        }
+        let login = match logins {
+            Some(path) => login(path, host).await.with_context(|| format!("cannot read {}", path.display()))?,
+            None => None,
+        };
+        let client = blocking(heddle_storage::http_client).await?;
+        Ok((Repository { client, base, name: name.into(), login, authorization: Mutex::default() }, version.into()))
+    }
+
+    /// `kind` is `manifests` or `blobs`.
+    pub async fn get(&self, kind: &str, version: &str) -> Result<Response> {
+        let url = self.base.join(&format!("{kind}/{version}"))?;
+        let send = || {
+            let request = self.client.get(url.clone()).header(ACCEPT, MANIFEST_TYPES);
+            with_authorization(request, lock(&self.authorization).clone()).send()
+        };
+        let mut reply = send().await.map_err(reqwest::Error::without_url)?;
+        // A challenge from anywhere that a redirect led to must not be given the login.
+        if reply.status() == StatusCode::UNAUTHORIZED && reply.url().origin() == url.origin() {
+            let challenge =
+                reply.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+            let authorization = self.answer(challenge).await.context("cannot log in")?;
+            *lock(&self.authorization) = authorization;
+            reply = send().await.map_err(reqwest::Error::without_url)?;
+        }
+        ensure!(reply.status().is_success(), "the registry answered {}", reply.status());
+        Ok(reply)
+    }
+
+    async fn answer(&self, challenge: &str) -> Result<Option<String>> {
+        let basic = self.login.as_ref().map(|login| format!("Basic {login}"));
+        let parameter = |name: &str| Some(challenge.split_once(&format!("{name}=\""))?.1.split_once('"')?.0);
+        let is_bearer = challenge.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("bearer"));
+        let Some(realm) = parameter("realm").filter(|_| is_bearer) else { return Ok(basic) };
+        let mut url = Url::parse(realm)?;
+        ensure!(url.scheme() == "https" || self.base.scheme() == "http", "its token server has no TLS");
+        url.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", self.name));
+        url.query_pairs_mut().extend_pairs(parameter("service").map(|service| ("service", service)));
+        let reply =
+            with_authorization(self.client.get(url), basic).send().await.map_err(reqwest::Error::without_url)?;
+        ensure!(reply.status().is_success(), "its token server answered {}", reply.status());
+        let Token { token, access_token } = serde_json::from_slice(&document(reply).await?)?;
+        Ok(token.or(access_token).map(|token| format!("Bearer {token}")))
+    }
+}
+
+fn with_authorization(request: RequestBuilder, value: Option<String>) -> RequestBuilder {
+    value.into_iter().fold(request, |request, value| request.header(AUTHORIZATION, value))
+}
+
+/// A reply that is small enough to hold.
+pub async fn document(mut reply: Response) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = reply.chunk().await.map_err(reqwest::Error::without_url)? {
+        bytes.extend(chunk);
+        if bytes.len() > MAX_DOCUMENT_BYTES {
+            bail!("the registry sent a document of more than {} MiB", MAX_DOCUMENT_BYTES >> 20);
+        }
+    }
+    Ok(bytes)
+}
+
+async fn login(path: &Path, host: &str) -> Result<Option<String>> {
+    let text = tokio::fs::read_to_string(path).await?;
+    // The library's own message could quote a password.
+    let logins = serde_json::from_str::<Logins>(text.trim_start_matches('\u{feff}'));
+    let logins = logins.map_err(|cause| anyhow::anyhow!("line {} is not as `docker login` writes it", cause.line()))?;
+    let is_for_host = |name: &str| {
+        let name = name.rsplit("://").next().and_then(|rest| rest.split('/').next());
+        name == Some(host) || (host == HUB && name == Some("index.docker.io"))
+    };
+    Ok(logins.auths.into_iter().filter(|(name, _)| is_for_host(name)).find_map(|(_, login)| login.auth))
+}

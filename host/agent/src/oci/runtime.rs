@@ -1,0 +1,155 @@
+//! Owns the calls to crun or runc. A shim makes them, and adopts the container's first process when `create` exits. So no
+//! process of the runtime's stays, and the shim gets the real exit status. Every call blocks.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{io, ptr, thread};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::Pid;
+use rustix::thread::{UnshareFlags, unshare_unsafe};
+use serde::{Deserialize, Serialize};
+
+use crate::removal::remove;
+use crate::{cgroups, readiness};
+
+pub const RUNTIME_KEY: &str = "heddle.agent.oci.runtime";
+
+// The names in a bundle.
+pub const ROOT: &str = "rootfs";
+pub const LOWER: &str = "lower";
+pub const UPPER: &str = "upper";
+pub const WORK: &str = "work";
+pub const MOUNTS: &str = "mounts";
+const STATE: &str = "state";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Container {
+    pub id: String,
+    pub runtime: PathBuf,
+    pub bundle: PathBuf,
+    /// What is mounted at each of the bundle's `mounts/N`.
+    pub sources: Vec<PathBuf>,
+}
+
+/// The one that is named, or else the first that is installed. crun refuses machines that mix the two cgroup versions.
+pub fn find_runtime(named: Option<&str>) -> Result<PathBuf, String> {
+    let usual = if cgroups::is_v1() { ["runc", "crun"] } else { ["crun", "runc"] };
+    let names = named.as_ref().map_or(&usual[..], std::slice::from_ref);
+    let found = names.iter().find_map(|name| readiness::find_program(name));
+    found.ok_or_else(|| format!("{} is not installed; see {RUNTIME_KEY}", names.join(" or ")))
+}
+
+impl Container {
+    /// crun is put in the container's cgroup and told to leave cgroups alone. runc cannot be, and is told the cgroup.
+    pub fn is_crun(&self) -> bool {
+        self.runtime.file_name().is_some_and(|name| name.as_bytes().starts_with(b"crun"))
+    }
+
+    /// Gives its first process, which waits for [`Container::start`]. `adjust` is for the command that makes it.
+    pub fn create(&self, adjust: impl FnOnce(&mut Command) + Send) -> Result<Pid, String> {
+        let (pid_file, log) = (self.bundle.join("pid"), self.bundle.join("log"));
+        let create = || {
+            self.mount_all()?;
+            let mut command = self.command();
+            command
+                .arg("--log")
+                .arg(&log)
+                .args(["create", "--bundle"])
+                .arg(&self.bundle)
+                .arg("--pid-file")
+                .arg(&pid_file);
+            adjust(command.arg(&self.id));
+            command.status().map_err(|cause| format!("cannot run {}: {cause}", self.runtime.display()))
+        };
+        // Its mounts are in a namespace that only this thread and the container have, so none can be left behind.
+        let status = thread::scope(|scope| scope.spawn(create).join()).map_err(|_| "the shim has failed")??;
+        let pid =
+            fs::read_to_string(pid_file).ok().filter(|_| status.success()).and_then(|text| text.trim().parse().ok());
+        pid.and_then(Pid::from_raw).ok_or_else(|| {
+            let log = fs::read_to_string(log).unwrap_or_default();
+            format!("{} failed ({status}): {:.2000}", self.runtime.display(), log.lines().last().unwrap_or_default())
+        })
+    }
+
+    pub fn start(&self) -> Result<(), String> {
+        let output = self.command().args(["start", &self.id]).stderr(Stdio::piped()).output();
+        match output.map_err(|cause| format!("cannot run {}: {cause}", self.runtime.display()))? {
+            output if output.status.success() => Ok(()),
+            output => Err(format!(
+                "{} failed: {:.2000}",
+                self.runtime.display(),
+                String::from_utf8_lossy(&output.stderr).trim()
+            )),
+        }
+    }
+
+    /// Kills it if need be, and removes its bundle.
+    pub fn delete(&self) {
+        if self.bundle.join(STATE).exists() {
+            _ = self.command().args(["delete", "--force", &self.id]).status();
+        }
+        remove(&self.bundle);
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.runtime);
+        command.arg("--root").arg(self.bundle.join(STATE)).args(self.is_crun().then_some("--cgroup-manager=disabled"));
+        // Either would take it for an order to tell systemd when the container is ready.
+        command.env_remove("NOTIFY_SOCKET").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+    }
+
+    #[allow(unsafe_code)]
+    fn mount_all(&self) -> Result<(), String> {
+        // SAFETY: only the unsharing of descriptors could harm other threads.
+        unsafe { unshare_unsafe(UnshareFlags::NEWNS | UnshareFlags::FS) }
+            .map_err(io::Error::from)
+            .and_then(|()| mount("none".as_ref(), "/".as_ref(), libc::MS_REC | libc::MS_SLAVE, ""))
+            .map_err(|cause| format!("cannot make a mount namespace: {cause}"))?;
+        std::env::set_current_dir(&self.bundle)
+            .and_then(|()| {
+                mount(
+                    "overlay".as_ref(),
+                    ROOT.as_ref(),
+                    0,
+                    &format!("lowerdir={LOWER},upperdir={UPPER},workdir={WORK}"),
+                )
+            })
+            .map_err(|cause| format!("cannot mount an overlay in {}: {cause}", self.bundle.display()))?;
+        for (index, source) in self.sources.iter().enumerate() {
+            pin(source, &Path::new(MOUNTS).join(index.to_string()))
+                .map_err(|cause| format!("cannot mount {source:?}: {cause}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// Mounts `source` at `target` by way of a descriptor, so that no one can put a link in its path after it was checked.
+fn pin(source: &Path, target: &Path) -> io::Result<()> {
+    let opened = File::from(rustix::fs::open(source, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+    let by_descriptor = PathBuf::from(format!("/proc/thread-self/fd/{}", opened.as_raw_fd()));
+    if fs::read_link(&by_descriptor)? != source {
+        return Err(io::Error::other("there is a link in its path"));
+    }
+    if opened.metadata()?.is_dir() { fs::create_dir(target) } else { File::create_new(target).map(drop) }?;
+    mount(&by_descriptor, target, libc::MS_BIND, "")
+}
+
+/// The type is `overlay`, unless `flags` make it moot.
+#[allow(unsafe_code)]
+fn mount(source: &Path, target: &Path, flags: libc::c_ulong, options: &str) -> io::Result<()> {
+    let [source, target, options] =
+        [source.as_os_str().as_bytes(), target.as_os_str().as_bytes(), options.as_bytes()].map(CString::new);
+    let (source, target, options) = (source?, target?, options?);
+    let data = if options.is_empty() { ptr::null() } else { options.as_ptr().cast() };
+    // SAFETY: each pointer is null or to a string that ends in NUL and outlasts the call.
+    match unsafe { libc::mount(source.as_ptr(), target.as_ptr(), c"overlay".as_ptr(), flags, data) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,162 @@
+//! Owns the folder in which the agent keeps what must outlast it, as small files of JSON. Every call blocks.
+//!
+//! Nothing is synced. The files are for an agent that is killed, not a machine that loses power, which ends its
+//! containers anyway. So a file that cannot be parsed is dropped.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::removal::remove;
+
+/// Of every file here, and of what an agent and a shim say to each other.
+pub const FORMAT_VERSION: u32 = 1;
+
+const DRAFT_SUFFIX: &str = ".draft";
+
+pub struct Store {
+    pub node: Shelf,
+    pub applications: Shelf,
+    /// Journals, kept only for recovery.
+    pub containers: Shelf,
+    pub cache: Shelf,
+    /// A folder for each application, with an empty file for each container whose logs are still to be dealt with.
+    pub uploads: Shelf,
+    /// The sockets at which shims wait for the next agent.
+    pub shims: Shelf,
+    locks: Vec<File>,
+}
+
+/// A folder of records of one kind.
+#[derive(Clone)]
+pub struct Shelf(pub PathBuf);
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    record: T,
+}
+
+impl Store {
+    /// Takes `data`, and `dir` if that is elsewhere, for this agent alone.
+    pub fn open(data: &Path, dir: Option<&Path>) -> anyhow::Result<Store> {
+        let mut locks = vec![lock(data, "data")?];
+        locks.extend(dir.filter(|&dir| dir != data).map(|dir| lock(dir, "recovery")).transpose()?);
+        let dir = dir.unwrap_or(data).join("state");
+        let [node, applications, containers, cache, uploads, shims] =
+            ["node", "applications", "containers", "cache", "uploads", "shims"].map(|name| Shelf(dir.join(name)));
+        let store = Store { node, applications, containers, cache, uploads, shims, locks };
+        // A fault is for the health check, since it may be repaired.
+        _ = store.check();
+        Ok(store)
+    }
+
+    /// Whether records can be written. It makes the folders that are missing.
+    pub fn check(&self) -> Result<(), String> {
+        for Shelf(dir) in [&self.node, &self.applications, &self.containers, &self.cache, &self.uploads, &self.shims] {
+            try_writing(dir, 0o700).map_err(|cause| format!("cannot write its state in {}: {cause}", dir.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Lets another agent have the folders.
+    pub fn unlock(&self) {
+        self.locks.iter().for_each(|lock| _ = lock.unlock());
+    }
+}
+
+impl Shelf {
+    /// No reader ever sees half of a record.
+    pub fn put(&self, name: &str, record: &impl Serialize) -> Result<(), String> {
+        let (path, draft) = (self.0.join(name), self.0.join(format!("{name}{DRAFT_SUFFIX}")));
+        let bytes = serde_json::to_vec(&Versioned { version: FORMAT_VERSION, record }).map_err(io::Error::from);
+        let written = bytes.and_then(|bytes| fs::write(&draft, bytes)).and_then(|()| fs::rename(&draft, &path));
+        written.map_err(|cause| format!("cannot write its state in {}: {cause}", path.display()))
+    }
+
+    /// Fails only on the record of a later version, which must not be lost.
+    pub fn get<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<Option<T>> {
+        let path = self.0.join(name);
+        let Ok(bytes) = fs::read(&path) else { return Ok(None) };
+        if let Ok(Versioned { version, record: IgnoredAny }) = serde_json::from_slice(&bytes) {
+            check_version(&path, version)?;
+        }
+        let read = serde_json::from_slice::<Versioned<T>>(&bytes).inspect_err(|cause| {
+            tracing::warn!("dropping {}, which is damaged: {cause}", path.display());
+            remove(&path);
+        });
+        Ok(read.ok().map(|read| read.record))
+    }
+
+    /// Every record, by name. For start-up, since it removes drafts.
+    pub fn all<T: DeserializeOwned>(&self) -> anyhow::Result<Vec<(String, T)>> {
+        let (drafts, names): (Vec<_>, _) = self.names().into_iter().partition(|name| name.ends_with(DRAFT_SUFFIX));
+        drafts.iter().for_each(|name| self.remove(name));
+        names.into_iter().filter_map(|name| Some(self.get(&name).transpose()?.map(|record| (name, record)))).collect()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        names_in(&self.0)
+    }
+
+    pub fn remove(&self, name: &str) {
+        remove(&self.0.join(name));
+    }
+}
+
+pub fn check_version(path: &Path, version: u32) -> anyhow::Result<()> {
+    let advice = "run the version that wrote it, or remove it";
+    ensure!(version <= FORMAT_VERSION, "{} is in format {version}, which is too new; {advice}", path.display());
+    Ok(())
+}
+
+pub fn names_in(dir: &Path) -> Vec<String> {
+    fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+/// Makes `dir` with `mode` if it is missing.
+pub fn try_writing(dir: &Path, mode: u32) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(mode).create(dir).map_err(|cause| match cause.kind() {
+        io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
+        _ => cause,
+    })?;
+    let probe = dir.join(format!(".probe-{:016x}{DRAFT_SUFFIX}", fastrand::u64(..)));
+    let written = File::create_new(&probe)?.write_all(b"probe");
+    written.and(fs::remove_file(probe))
+}
+
+/// Tells this run of the machine from others.
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+fn lock(dir: &Path, purpose: &str) -> anyhow::Result<File> {
+    let unusable = || format!("cannot use the {purpose} folder {}", dir.display());
+    dir.to_str().context("its path is not UTF-8").with_context(unusable)?;
+    let file = fs::create_dir_all(dir).and_then(|()| File::create(dir.join("agent.lock"))).with_context(unusable)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => bail!("another agent is using the {purpose} folder {}", dir.display()),
+        Err(TryLockError::Error(cause)) => Err(cause).with_context(unusable),
+    }
+}
+
+/// For `#[serde(with)]` on bytes.
+pub mod base64_bytes {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<u8>, D::Error> {
+        STANDARD.decode(String::deserialize(from)?).map_err(de::Error::custom)
+    }
+}

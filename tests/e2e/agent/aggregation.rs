@@ -1,0 +1,100 @@
+//! Logs that are uploaded to a folder.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::{Arc, Mutex};
+
+use heddle_config::Config;
+use heddle_proto::v1::{self, LogState};
+use heddle_storage::logs::Archive;
+
+use super::stand::{APP, Stand, id, shell};
+use crate::harness::{Keys, Signal, eventually, until};
+
+pub const UPLOADS: &str = "archive/alice/bucket-logs-tfile/0001/application_1_0001";
+
+/// A stand with no agent, and the keys that send logs to its folder `archive`.
+pub async fn aggregating() -> (Stand, [(&'static str, &'static str); 2]) {
+    let stand = Stand::without_agent().await;
+    let root = stand.sandbox.path("archive").display().to_string().leak();
+    (stand, [("yarn.log-aggregation-enable", "true"), ("yarn.nodemanager.remote-app-log-dir", root)])
+}
+
+/// Each file that has been uploaded for [`APP`], by its container's number and its name.
+pub async fn archived(keys: Keys<'_>) -> BTreeMap<String, String> {
+    let (files, archive) =
+        (Arc::new(Mutex::new(BTreeMap::new())), Archive::read(&Config::from_pairs(keys.iter().copied())));
+    let found = files.clone();
+    let keep = move |container: &str, name: &str, content: &mut dyn std::io::Read| {
+        let number: u32 = container.rsplit('_').next().unwrap().parse().unwrap();
+        let earlier = found.lock().unwrap().insert(format!("{number}/{name}"), std::io::read_to_string(content)?);
+        assert_eq!(earlier, None, "{container}/{name} is there twice");
+        Ok(())
+    };
+    archive.unwrap().unwrap().visit((APP.parse().unwrap(), None), Some("alice"), keep).await.unwrap();
+    files.lock().unwrap().extract_if(.., |_, content| !content.is_empty()).collect()
+}
+
+/// Waits until the manager has been told so, and gives the message.
+#[track_caller]
+pub fn logs_become(stand: &Stand, state: LogState) -> String {
+    let told =
+        || stand.reports().into_iter().flat_map(|report| report.log_uploads).rfind(|it| it.application_id == APP);
+    eventually(&format!("the logs are {state:?}"), || told().filter(|it| it.state() == state)).message
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn the_logs_that_the_policy_wants_are_uploaded_at_the_end_and_a_failure_is_retried() {
+    let (mut stand, keys) = aggregating().await;
+    let policy =
+        ("yarn.nodemanager.log-aggregation.policy.class", "org.apache.FailedOrKilledContainerLogAggregationPolicy");
+    stand.start_agent(&[keys[0], keys[1], policy]);
+    let secret = stand.sandbox.write("secret", "secret");
+    stand.run(&id(2), shell("echo fine")).await;
+    stand
+        .run(&id(3), shell(&format!("echo own > <LOG_DIR>/own; ln -s '{}' <LOG_DIR>; exit 1", secret.display())))
+        .await;
+    stand.start_idle(&id(4), "").await;
+
+    let blocker = stand.sandbox.write("archive", "");
+    stand.finish_application();
+    assert!(logs_become(&stand, LogState::Failed).contains("cannot upload the logs"));
+    assert_eq!(stand.stdout(&id(2)), "fine\n", "they stay on the node meanwhile");
+    fs::remove_file(blocker).unwrap();
+    logs_become(&stand, LogState::Succeeded);
+
+    assert_eq!(stand.names(UPLOADS), [stand.node.replace(':', "_")]);
+    assert_eq!(archived(&keys).await, [("3/own".into(), "own\n".into()), ("4/stdout".into(), "ready\n".into())].into());
+    until("nothing of it is left", || {
+        ["userlogs", "state/uploads", "state/applications"]
+            .iter()
+            .all(|dir| stand.names(format!("data/{dir}")).is_empty())
+    });
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn logs_roll_as_containers_end_and_an_agent_that_stops_uploads_the_rest() {
+    let (mut stand, keys) = aggregating().await;
+    let roll = "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds";
+    stand.start_agent(&[keys[0], keys[1], (roll, "1"), (&format!("{roll}.min"), "1")]);
+    stand.start_idle(&id(2), "").await;
+    stand.run(&id(3), shell("echo short")).await;
+    logs_become(&stand, LogState::Running);
+    assert_eq!(archived(&keys).await, [("3/stdout".into(), "short\n".into())].into());
+    assert_eq!(stand.names(format!("data/userlogs/{APP}")), [id(2)]);
+
+    let agent = stand.agent.take().unwrap();
+    agent.signal(Signal::TERM);
+    agent.wait().success();
+    assert_eq!(archived(&keys).await.keys().collect::<Vec<_>>(), ["2/stdout", "3/stdout"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_application_that_ran_nothing_here_is_reported_as_done() {
+    let (mut stand, keys) = aggregating().await;
+    stand.start_agent(&keys);
+    stand.registration(0);
+    stand.order(v1::Orders { finished_application_ids: vec![APP.into()], ..Default::default() });
+    logs_become(&stand, LogState::Succeeded);
+    assert_eq!(stand.names("archive"), [""; 0]);
+}
