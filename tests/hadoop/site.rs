@@ -22,7 +22,7 @@ use crate::tools::tool;
 pub const WEB: &str = "http://localhost:8088";
 
 /// For a JVM that lives for seconds.
-pub const QUICK_JVM: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -XX:-BytecodeVerificationRemote";
+pub const QUICK_JVM: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";
 
 /// Only a failing test waits this long for JVMs.
 const PATIENCE: Duration = Duration::from_secs(400);

@@ -33,6 +33,7 @@ pub fn isolated(tools: &[&str], test: impl FnOnce()) {
     let script = r#"PATH=$PATH:/usr/sbin ip link set lo up && hostname localhost && exec "$@""#;
     command.args(["--net", "--uts", "sh", "-c", script, "sh"]).arg(env::current_exe().unwrap());
     command.args(["--exact", thread::current().name().unwrap()]).env(INSIDE, "1").env("JAVA_HOME", java_home());
+    command.env("KRB5_CONFIG", source("tests/hadoop/krb5.conf")).env("KRB5CCNAME", "MEMORY:");
     let output = command.output().expect("cannot run `unshare`");
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(stdout.contains("test result: ok. 1 passed"), "{stdout}{stderr}");

@@ -1,5 +1,6 @@
 //! Owns the opening of what a daemon serves besides the native API: Hadoop IPC and HTTP.
 
+use heddle_agent::Agent;
 use heddle_config::{Config, Error};
 use heddle_hadoop::ManagerPorts;
 use heddle_manager::Manager;
@@ -20,6 +21,14 @@ impl Adapters {
         let web = Server::for_manager(&config, manager)?;
         let ports = ManagerPorts::open(&config, manager.handle(), web.as_ref().map(|web| web.tracking_root().into()))?;
         Ok(Adapters { web, _ports: Some(ports), ..Adapters::default() })
+    }
+
+    pub fn for_agent(config: &Config, agent: &mut Agent) -> anyhow::Result<Adapters> {
+        let Some(heddle_agent::Doors { http, ipc }) = agent.take_doors() else { return Ok(Adapters::default()) };
+        let web = http.map(|listener| Server::for_agent(config, agent.handle(), listener)).transpose()?;
+        let mut tasks = JoinSet::new();
+        tasks.spawn(heddle_hadoop::serve_agent(agent.handle(), ipc));
+        Ok(Adapters { web, _ports: None, _tasks: tasks })
     }
 
     /// The root of the daemon's pages, if it has any.

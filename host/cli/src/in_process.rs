@@ -11,9 +11,11 @@ use tempfile::TempDir;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::adapters::Adapters;
 use crate::target::ADDRESS_KEY;
 
 const NODE_ADDRESS_KEY: &str = "yarn.nodemanager.address";
+const WEB_ADDRESS_KEYS: [&str; 2] = ["yarn.nodemanager.webapp.address", "yarn.nodemanager.webapp.https.address"];
 const HOST_KEYS: [&str; 2] = ["yarn.nodemanager.hostname", "yarn.nodemanager.bind-host"];
 const FOLDER_KEYS: [&str; 2] = ["yarn.nodemanager.local-dirs", "yarn.nodemanager.log-dirs"];
 const DISK_LIMIT_KEY: &str = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage";
@@ -47,6 +49,8 @@ impl Cluster {
         config.set(ADDRESS_KEY, ANY_PORT);
         EMBEDDED_KEYS.iter().for_each(|(key, value)| config.set(key, value));
         [NODE_ADDRESS_KEY].iter().chain(&HOST_KEYS).chain(&FOLDER_KEYS).for_each(|key| config.set(key, ""));
+        WEB_ADDRESS_KEYS.iter().for_each(|key| config.set(key, ANY_PORT));
+        config.set(heddle_auxiliary::SERVICES_KEY, "");
         Cluster::start(config, data, 1).await
     }
 
@@ -61,10 +65,14 @@ impl Cluster {
             let name = format!("agent-{index}");
             let start = async {
                 let config = agent_config(&config, index, &name)?;
-                Agent::start(config, &data.join(&name), cluster.address(), runtime.clone()).await
+                let mut agent = Agent::start(config.clone(), &data.join(&name), cluster.address(), runtime.clone()).await?;
+                anyhow::Ok((Adapters::for_agent(&config, &mut agent)?, agent))
             };
             match start.await {
-                Ok(agent) => _ = cluster.agents.spawn(agent.run(cluster.stop_agents.clone().cancelled_owned())),
+                Ok((adapters, agent)) => {
+                    let life = agent.run(cluster.stop_agents.clone().cancelled_owned());
+                    cluster.agents.spawn(async move { (life.await, adapters).0 });
+                }
                 Err(error) => {
                     cluster.stop().await;
                     return Err(error);
@@ -111,6 +119,10 @@ fn agent_config(shared: &Config, index: u16, name: &str) -> anyhow::Result<Confi
     {
         let port = first.checked_add(index).ok_or_else(|| shared.error(NODE_ADDRESS_KEY, "too few ports follow it"))?;
         config.set(NODE_ADDRESS_KEY, &format!("{host}:{port}"));
+    }
+    if index > 0 {
+        WEB_ADDRESS_KEYS.iter().for_each(|key| config.set(key, ":0"));
+        heddle_auxiliary::leave_to_first_agent(&mut config);
     }
     for key in FOLDER_KEYS {
         let folders: Vec<_> = shared.list(key).iter().map(|folder| format!("{folder}/{name}")).collect();

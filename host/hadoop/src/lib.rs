@@ -6,6 +6,7 @@
 mod admin;
 mod availability;
 mod clients;
+mod containers;
 mod exception;
 mod masters;
 mod name_nodes;
@@ -20,6 +21,7 @@ pub mod yarn {
     include!(concat!(env!("OUT_DIR"), "/hadoop.yarn.rs"));
 }
 
+pub use containers::serve_agent;
 pub use ports::ManagerPorts;
 pub use settings::Settings;
 

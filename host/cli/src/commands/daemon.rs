@@ -75,8 +75,10 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     let config = args.target.conf.load()?;
     let address = args.target.address()?;
     let runtime = Runtime::new(&config)?;
-    let agent = Agent::start(config, &data_folder(args.data, "agent")?, address.text, runtime).await?;
+    let mut agent = Agent::start(config.clone(), &data_folder(args.data, "agent")?, address.text, runtime).await?;
+    let adapters = Adapters::for_agent(&config, &mut agent)?;
     announce(format_args!("The agent listens on {}", agent.id()));
+    announce_web(&adapters);
     agent.run(async move { _ = signals.next().await }).await
 }
 

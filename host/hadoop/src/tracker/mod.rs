@@ -104,6 +104,7 @@ impl Tracker {
             version: container.version,
             allocated: container.created,
             partition: container.label.clone(),
+            ..v1::Survivor::default()
         })
     }
 

@@ -51,9 +51,6 @@ fn check_enabled(caller: &Caller) -> Result<()> {
 }
 
 fn read(body: Field) -> Result<v1::SubmitRequest> {
-    if !body.get("reservation-id")?.text()?.is_empty() {
-        return Err(Fault::unsupported("reservation-id"));
-    }
     let spec = body.get("am-container-spec")?;
     let acls = spec.get("application-acls")?.map(|acl| acl.text())?;
     let [view, modify] = ["VIEW_APP", "MODIFY_APP"].map(|access| acls.get(access).cloned().unwrap_or_default());
@@ -80,6 +77,7 @@ fn read(body: Field) -> Result<v1::SubmitRequest> {
         failures_validity_ms: positive("attempt-failures-validity-interval")?,
         keep_containers: body.get("keep-containers-across-application-attempts")?.flag()?,
         keep_tokens: !cancel_tokens.is_absent() && !cancel_tokens.flag()?,
+        reservation_id: body.get("reservation-id")?.text()?,
         acls: Some(v1::Acls { view, modify }),
         ..Default::default()
     })

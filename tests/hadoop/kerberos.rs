@@ -1,0 +1,98 @@
+//! Hadoop's own clients on a cluster that needs Kerberos, with a real KDC and a real HDFS.
+
+use std::fs;
+
+use crate::harness::until;
+use crate::realm::Realm;
+use crate::site::{QUICK_JVM, WEB, assert_has};
+use crate::tools::isolated;
+
+const TOOLS: &[&str] = &["programs", "kerberos"];
+
+#[test]
+fn a_client_with_a_ticket_runs_a_job_that_outlives_its_hdfs_token_and_one_without_is_refused() {
+    isolated(TOOLS, || {
+        let realm = Realm::start(&[
+            ("fs.defaultFS", "hdfs://localhost:8020"),
+            ("dfs.namenode.kerberos.principal", "hdfs/_HOST@HEDDLE.TEST"),
+            ("hadoop.tmp.dir", "${user.dir}/hadoop"),
+            ("hadoop.proxyuser.yarn.users", "*"),
+            ("hadoop.proxyuser.yarn.hosts", "*"),
+            ("yarn.resourcemanager.proxy-user-privileges.enabled", "true"),
+            ("yarn.log-aggregation-enable", "true"),
+        ]);
+        let site = &realm.site;
+        let keytab = site.sandbox.path("keytab").display().to_string();
+        let hdfs_keys = [
+            ("dfs.replication", "1"),
+            ("dfs.permissions.enabled", "false"),
+            ("dfs.block.access.token.enable", "true"),
+            ("ignore.secure.ports.for.testing", "true"),
+            ("dfs.namenode.keytab.file", &keytab),
+            ("dfs.datanode.keytab.file", &keytab),
+            ("dfs.datanode.kerberos.principal", "hdfs/_HOST@HEDDLE.TEST"),
+            ("dfs.namenode.delegation.token.renew-interval", "15000"),
+            ("dfs.namenode.delegation.token.max-lifetime", "25000"),
+        ];
+        site.sandbox.write_keys("manager/hdfs-site.xml", &hdfs_keys);
+        let mut hdfs = realm.java("hdfs", &["Hdfs"]);
+        until("HDFS is ready", || hdfs.stdout().contains("ready") || !hdfs.is_running());
+
+        let java = format!("$JAVA_HOME/bin/java {QUICK_JVM} {} -cp '{}'", Realm::java_option(), site.classpath("shaded"));
+        let master = format!("cat greeting ><LOG_DIR>/stdout; {java} Probe {} 2><LOG_DIR>/stderr", site.sandbox.path("").display());
+        let app = realm.java("ann", &["Secure", &master]).wait().success().trim().to_owned();
+        let submitted = std::time::Instant::now();
+        let refused = realm.java("stranger", &["org.apache.hadoop.yarn.client.cli.NodeCLI", "-list"]).wait();
+        assert!(refused.code != 0 && refused.stderr.contains("cannot authenticate via:[TOKEN, KERBEROS]"), "{refused:?}");
+
+        until("the job's first token is past its longest life", || submitted.elapsed().as_secs() > 25);
+        ["grow", "stop"].map(|name| site.sandbox.write(name, ""));
+        until("the job has ended", || !realm.heddle("ann", &["app", "status", &app, "--json"]).json()["finished"].is_null());
+        let status = realm.heddle("ann", &["app", "status", &app, "--json"]).json();
+        assert_eq!((&status["user"], &status["final_status"]), (&"ann".into(), &"SUCCEEDED".into()), "{status:#}");
+        until("its logs are on HDFS", || {
+            let logs = realm.java("ann", &["org.apache.hadoop.yarn.client.cli.LogsCLI", "-applicationId", &app]).wait();
+            logs.stdout.contains("hello from HDFS") && logs.stdout.contains("AGGREGATED")
+        });
+    });
+}
+
+#[test]
+fn services_act_for_users_and_delegation_tokens_stand_in_for_tickets() {
+    isolated(TOOLS, || {
+        let realm = Realm::start(&[("yarn.resourcemanager.connect.max-wait.ms", "1000")]);
+        let seen = realm.java("oozie", &["Secure"]).wait().success();
+        let lines = Vec::from_iter(seen.lines().filter(|line| line.contains(": ")));
+        let expected: [&[&str]; 8] = [
+            &["acting for ann: ann"],
+            &["acting for bob is refused", "oozie may not act for bob"],
+            &["with the token: ann"],
+            &["another token is refused", "only for callers with Kerberos"],
+            &["renewal by ann is refused", "not the token's renewer"],
+            &["renewal: true"],
+            &["after cancelling is refused", "has been cancelled"],
+            &["the AM knows its client: oozie"],
+        ];
+        assert_eq!(lines.len(), expected.len(), "{seen}");
+        lines.iter().zip(expected).for_each(|(line, parts)| assert_has(line, parts));
+        assert_has(&fs::read_to_string(realm.site.manager.data.join("audit.log")).unwrap(), &["CancelDelegationToken"]);
+
+        let (url, secure_url) = (format!("{WEB}/ws/v1/cluster/userinfo"), "https://localhost:8088/ws/v1/cluster/userinfo");
+        let [header, password] = ["Authorization: Bearer ", "anyone:"].map(|start| format!("{start}{}", realm.bearer("bob")));
+        let certificate = ["--cert", "keys/hosts/127.0.0.1/cert.pem", "--key", "keys/hosts/127.0.0.1/key.pem", secure_url];
+        for (user, args, status, part) in [
+            ("ann", &["--negotiate", "--user", ":", &format!("{url}?user.name=boss")][..], 200, r#""ann""#),
+            ("oozie", &["--negotiate", "--user", ":", &format!("{url}?doAs=ann")], 200, r#""ann""#),
+            ("oozie", &["--negotiate", "--user", ":", &format!("{url}?doAs=boss")], 401, "may not act for boss"),
+            ("stranger", &["--negotiate", "--user", ":", &format!("{url}?user.name=boss")], 401, "Kerberos ticket"),
+            ("stranger", &["--header", "Authorization: Negotiate AAAA", &url], 401, ""),
+            ("stranger", &["--header", &header, secure_url], 200, r#""bob""#),
+            ("stranger", &["--user", &password, secure_url], 200, r#""bob""#),
+            ("stranger", &["--header", &header, &url], 401, "only over TLS"),
+            ("stranger", &certificate, 200, "host:127.0.0.1"),
+        ] {
+            let answer = realm.curl(user, args);
+            assert!(answer.0 == status && answer.1.contains(part), "{user} {args:?}: {answer:?}");
+        }
+    });
+}

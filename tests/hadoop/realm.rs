@@ -1,0 +1,107 @@
+//! Owns a secure site: a real KDC, a manager and an agent that need it, and each user's ticket and bearer token.
+
+use std::process::Command;
+
+use crate::harness::{Daemon, Keys, Output, Process, Sandbox, until};
+use crate::site::Site;
+use crate::tools::{source, tool};
+
+const SERVICES: [&str; 4] = ["rm/localhost", "nm/localhost", "hdfs/localhost", "HTTP/localhost"];
+
+/// `boss` is the admin, and `oozie` may act for `ann`.
+const USERS: [&str; 4] = ["ann", "bob", "boss", "oozie"];
+
+pub struct Realm {
+    pub agent: Daemon,
+    pub site: Site,
+    _kdc: Process,
+}
+
+fn start_kdc(sandbox: &Sandbox) -> Process {
+    let (home, root) = (tool("kerberos"), sandbox.path(""));
+    let root = root.display();
+    let profile = format!(
+        "[kdcdefaults]\nkdc_listen = \"\"\nkdc_tcp_listen = 127.0.0.1:8800\n\
+         [dbmodules]\ndb_module_dir = {home}/lib/krb5/plugins/kdb\n\
+         [realms]\nHEDDLE.TEST = {{\ndatabase_name = {root}principals\nkey_stash_file = {root}stash\n}}\n"
+    );
+    let profile = sandbox.write("kdc.conf", profile);
+    let spawn = |program: &str, args: &[&str]| {
+        Process::spawn(sandbox, sandbox.program(format!("{home}/{program}")).args(args).env("KRB5_KDC_PROFILE", &profile))
+    };
+    spawn("sbin/kdb5_util", &["create", "-s", "-P", "for a test"]).wait().success();
+    for principal in SERVICES.iter().chain(&USERS) {
+        spawn("sbin/kadmin.local", &["addprinc", "-randkey", principal]).wait().success();
+        spawn("sbin/kadmin.local", &["ktadd", "-k", "keytab", principal]).wait().success();
+    }
+    let kdc = spawn("sbin/krb5kdc", &["-n"]);
+    for user in USERS {
+        let cache = format!("FILE:{root}{user}.ticket");
+        until("the KDC gives a ticket", || spawn("bin/kinit", &["-k", "-t", "keytab", "-c", &cache, user]).wait().code == 0);
+    }
+    kdc
+}
+
+impl Realm {
+    /// `keys` are for every daemon and client, Hadoop's too.
+    pub fn start(keys: Keys) -> Realm {
+        let sandbox = Sandbox::new();
+        let kdc = start_kdc(&sandbox);
+        let users = USERS.iter().flat_map(|user| ["--user", user]);
+        sandbox.heddle(&Vec::from_iter("admin credentials keys --host 127.0.0.1,localhost".split(' ').chain(users))).success();
+        let [keytab, credentials] = ["keytab", "keys/hosts/127.0.0.1"].map(|name| sandbox.path(name).display().to_string());
+        let own = [
+            ("heddle.security.credentials", &*credentials),
+            ("hadoop.security.authentication", "kerberos"),
+            ("hadoop.security.auth_to_local", "RULE:[2:$1]([rn]m)s/.*/yarn/\n DEFAULT"),
+            ("hadoop.http.authentication.kerberos.principal", "HTTP/localhost@HEDDLE.TEST"),
+            ("hadoop.http.authentication.kerberos.keytab", &keytab),
+            ("hadoop.proxyuser.oozie.users", "ann"),
+            ("hadoop.proxyuser.oozie.hosts", "localhost"),
+            ("yarn.resourcemanager.principal", "rm/_HOST@HEDDLE.TEST"),
+            ("yarn.resourcemanager.keytab", &keytab),
+            ("yarn.nodemanager.principal", "nm/_HOST@HEDDLE.TEST"),
+            ("yarn.acl.enable", "true"),
+            ("yarn.admin.acl", "boss"),
+            ("yarn.scheduler.capacity.root.acl_administer_queue", " "),
+        ];
+        let keys = [&own, keys].concat();
+        sandbox.write_keys("manager/core-site.xml", &keys);
+        let site = Site::start_in(sandbox, &keys);
+        let realm = Realm { agent: site.start_agent("agent", &keys), site, _kdc: kdc };
+        until("the agent has joined", || realm.heddle("bob", &["node", "list"]).success().contains("RUNNING"));
+        realm
+    }
+
+    /// Gives `command` the user's ticket and bearer token. A name that is no user's has neither.
+    pub fn spawn(&self, user: &str, command: &mut Command) -> Process {
+        command.env("KRB5CCNAME", format!("FILE:{}", self.site.sandbox.path(format!("{user}.ticket")).display()));
+        self.site.launch(command.env("HEDDLE_CREDENTIALS", format!("keys/users/{user}")))
+    }
+
+    pub fn heddle(&self, user: &str, args: &[&str]) -> Output {
+        self.spawn(user, &mut self.site.command(args)).wait()
+    }
+
+    /// The option by which a JVM finds the KDC.
+    pub fn java_option() -> String {
+        format!("-Djava.security.krb5.conf={}", source("tests/hadoop/krb5.conf").display())
+    }
+
+    /// `args` begin with the class.
+    pub fn java(&self, user: &str, args: &[&str]) -> Process {
+        self.spawn(user, self.site.java("shaded").arg(Realm::java_option()).args(args))
+    }
+
+    /// Gives the answer's status and its body.
+    pub fn curl(&self, user: &str, args: &[&str]) -> (u16, String) {
+        let mut command = self.site.client("curl");
+        command.args(["--silent", "--noproxy", "*", "--cacert", "keys/authority/ca.pem", "--write-out", "%{http_code}"]);
+        let mut body = self.spawn(user, command.args(args)).wait().success();
+        (body.split_off(body.len() - 3).parse().unwrap(), body)
+    }
+
+    pub fn bearer(&self, user: &str) -> String {
+        std::fs::read_to_string(self.site.sandbox.path(format!("keys/users/{user}/token"))).unwrap().trim().into()
+    }
+}
