@@ -8,5 +8,7 @@ mod config_check;
 mod harness;
 mod lifecycle;
 mod plugins;
+mod recovery;
 mod run;
+mod security;
 mod site;

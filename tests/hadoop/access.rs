@@ -110,7 +110,7 @@ impl Subject {
         let id: heddle_core::AppId = self.app.parse().unwrap();
         let app = yarn::AppId { number: id.number as _, cluster: id.cluster as _ };
         let attempt = yarn::AttemptId { app, number: 1 };
-        let container = yarn::ContainerId { attempt, number: 1, ..Default::default() };
+        let container = yarn::ContainerId { attempt, number: 1 };
         let supported = documented().into_iter().filter(|(_, is_supported)| *is_supported);
         let tries = supported.map(|((name, method), _)| {
             let door = match &*name {

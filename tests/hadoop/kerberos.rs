@@ -46,7 +46,7 @@ fn a_client_with_a_ticket_runs_a_job_that_outlives_its_hdfs_token_and_one_withou
         assert!(refused.code != 0 && refused.stderr.contains("cannot authenticate via:[TOKEN, KERBEROS]"), "{refused:?}");
 
         until("the job's first token is past its longest life", || submitted.elapsed().as_secs() > 25);
-        ["grow", "stop"].map(|name| site.sandbox.write(name, ""));
+        _ = ["grow", "stop"].map(|name| site.sandbox.write(name, ""));
         until("the job has ended", || !realm.heddle("ann", &["app", "status", &app, "--json"]).json()["finished"].is_null());
         let status = realm.heddle("ann", &["app", "status", &app, "--json"]).json();
         assert_eq!((&status["user"], &status["final_status"]), (&"ann".into(), &"SUCCEEDED".into()), "{status:#}");

@@ -8,4 +8,4 @@ mod settings;
 
 pub use groups::{Groups, own_user};
 pub use nodes::{dynamic_sizes, host_lists, label_mapping};
-pub use settings::{access, settings};
+pub use settings::{access, min_version, settings};

@@ -41,7 +41,7 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
             &rm("work-preserving-recovery.scheduling-wait-ms"),
             default.recovery_wait_ms,
         )?,
-        min_agent_version: min_agent_version(config, &rm("nodemanager.minimum.version"))?,
+        min_agent_version: min_version(config, &rm("nodemanager.minimum.version"))?,
         queuing_limit: if queues_on_nodes { queuing_limit } else { 0 },
         drain_timeout_s: read.at_least(
             i64::MIN,
@@ -105,7 +105,8 @@ fn duration_ms(config: &Config, key: &str, default: u64) -> Result<u64, Error> {
     }
 }
 
-fn min_agent_version(config: &Config, key: &str) -> Result<Vec<u32>, Error> {
+/// The numbers of the oldest version that another daemon may have.
+pub fn min_version(config: &Config, key: &str) -> Result<Vec<u32>, Error> {
     match config.text(key) {
         None | Some("NONE") => Ok(Vec::new()),
         Some("EqualToRM") => Ok(Settings::version_numbers(env!("CARGO_PKG_VERSION"))),

@@ -86,6 +86,8 @@ fn each_key_sets_its_own_field() {
         yarn.admin.acl= admins
         heddle.preemption.min-notice-ms=23
         heddle.preemption.max-per-second=24
+        heddle.past-usage.interval-ms=126
+        heddle.past-usage.half-life-ms=2h
         rm.work-preserving-recovery.scheduling-wait-ms=25";
     let expected = Settings {
         resources: Default::default(),
@@ -116,6 +118,8 @@ fn each_key_sets_its_own_field() {
         superuser: None,
         min_preemption_notice_ms: 23,
         max_preemptions_per_s: 24,
+        usage_interval_ms: 126,
+        usage_half_life_ms: 7_200_000,
     };
     assert_eq!(format!("{:#?}", read(keys).unwrap()), format!("{expected:#?}"));
 }

@@ -33,8 +33,9 @@ pub struct Cluster {
 }
 
 impl Daemon {
+    /// Adds the two folders to `command`, and returns once the daemon listens.
     #[track_caller]
-    fn start(sandbox: &Sandbox, mut command: Command, conf: PathBuf, data: PathBuf) -> Daemon {
+    pub fn start(sandbox: &Sandbox, mut command: Command, conf: PathBuf, data: PathBuf) -> Daemon {
         let mut process = Process::spawn(sandbox, command.arg("--conf").arg(&conf).arg("--data").arg(&data));
         let address = eventually("the daemon prints its address", || {
             let running = process.is_running();
@@ -43,6 +44,12 @@ impl Daemon {
             address
         });
         Daemon { process, address, conf, data }
+    }
+
+    /// As `kill -9`. Returns once it has gone.
+    pub fn crash(&mut self) {
+        self.process.signal(super::Signal::KILL);
+        until("the daemon has gone", || !self.process.is_running());
     }
 }
 
@@ -59,6 +66,23 @@ impl Cluster {
         sandbox.write_keys("manager/yarn-site.xml", &[MANAGER_KEYS, keys].concat());
         let (conf, data) = (sandbox.path("manager"), sandbox.path("manager-data"));
         Cluster { manager: Daemon::start(&sandbox, sandbox.command(&["manager"]), conf, data), sandbox }
+    }
+
+    /// As [`Cluster::start_in`], on a loopback address of its own, whose port stays free while the manager is down.
+    #[track_caller]
+    pub fn restartable(sandbox: Sandbox, keys: Keys) -> Cluster {
+        let address = format!("127.{}.{}.{}:8035", fastrand::u8(2..), fastrand::u8(..), fastrand::u8(1..255));
+        Cluster::start_in(sandbox, &[&[("heddle.manager.address", &*address)], keys].concat())
+    }
+
+    /// Starts a manager on the folders of the last, which it kills if that still runs.
+    #[track_caller]
+    pub fn restart_manager(&mut self) {
+        if self.manager.process.is_running() {
+            self.manager.crash();
+        }
+        let (conf, data) = (self.manager.conf.clone(), self.manager.data.clone());
+        self.manager = Daemon::start(&self.sandbox, self.sandbox.command(&["manager"]), conf, data);
     }
 
     /// An agent of 4 GiB and 4 vcores, unless `keys` say otherwise. Returns once its node is RUNNING.
