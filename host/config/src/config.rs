@@ -15,8 +15,8 @@ use crate::substitution::Expander;
 use crate::{hadoop_xml, heddle_toml, spelling};
 
 /// In rising order of precedence. [`TOML_FILE`] comes after them all.
-const XML_FILES: [&str; 5] =
-    ["core-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", "capacity-scheduler.xml"];
+const XML_FILES: [&str; 6] =
+    ["core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", "capacity-scheduler.xml"];
 const TOML_FILE: &str = "heddle.toml";
 
 /// A key's value, and where it was set.
@@ -115,6 +115,17 @@ impl Config {
     /// Sets a key, even a final one. Values that use it as a variable follow, at the cost of a pass over all keys.
     pub fn set(&mut self, key: &str, value: &str) {
         self.write(key, value.to_owned());
+        self.substitute();
+    }
+
+    /// As [`Config::set`], for many keys in one pass. `None` unsets a key.
+    pub fn set_all<'a>(&mut self, pairs: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) {
+        for (key, value) in pairs {
+            match value {
+                Some(value) => self.write(key, value.to_owned()),
+                None => drop(self.written.remove(current_name(key))),
+            }
+        }
         self.substitute();
     }
 

@@ -14,8 +14,7 @@ const PRINCIPAL_KEY: &str = "dfs.namenode.kerberos.principal";
 
 pub struct NameNodes {
     security: Security,
-    /// The folder's own keys, and then those of its `hdfs-site.xml`.
-    configs: [Config; 2],
+    config: Config,
     renewer: String,
     acts_for_users: bool,
 }
@@ -29,20 +28,14 @@ impl NameNodes {
     pub fn read(config: &Config, manager: &Handle) -> Result<Option<NameNodes>, Error> {
         let acts_for_users = config.flag("yarn.resourcemanager.proxy-user-privileges.enabled", false)?;
         let Some(renewer) = manager.security().kerberos().and_then(|_| manager.service_user()) else { return Ok(None) };
-        let file = config.dir().map(|dir| dir.join("hdfs-site.xml")).filter(|file| file.exists());
-        let configs = [config.clone(), file.as_deref().map(Config::load_file).transpose()?.unwrap_or_default()];
-        Ok(Some(NameNodes { security: manager.security().clone(), configs, renewer, acts_for_users }))
-    }
-
-    fn text(&self, key: &str) -> Option<&str> {
-        self.configs.iter().find_map(|config| config.text(key))
+        Ok(Some(NameNodes { security: manager.security().clone(), config: config.clone(), renewer, acts_for_users }))
     }
 
     /// A token names one NameNode by its address, or several by their nameservice.
     fn addresses(&self, service: &str) -> Vec<String> {
         let Some(name) = service.strip_prefix("ha-hdfs:") else { return vec![service.into()] };
-        let ids = self.text(&format!("dfs.ha.namenodes.{name}")).unwrap_or_default().split(',');
-        ids.filter_map(|id| Some(self.text(&format!("dfs.namenode.rpc-address.{name}.{}", id.trim()))?.into())).collect()
+        let ids = self.config.list(&format!("dfs.ha.namenodes.{name}")).into_iter();
+        ids.filter_map(|id| Some(self.config.text(&format!("dfs.namenode.rpc-address.{name}.{id}"))?.into())).collect()
     }
 
     /// Calls each of the service's NameNodes until one does it. An empty `user` is the manager's own.
@@ -52,7 +45,7 @@ impl NameNodes {
         method: &str,
         request: &impl Message,
     ) -> Result<R, String> {
-        let principal = self.text(PRINCIPAL_KEY).ok_or_else(|| format!("{PRINCIPAL_KEY} is not set"))?;
+        let principal = self.config.text(PRINCIPAL_KEY).ok_or_else(|| format!("{PRINCIPAL_KEY} is not set"))?;
         let mut causes = Vec::new();
         for address in self.addresses(service) {
             let caller = Identity::Kerberos { principal: principal.into(), user: user.into() };

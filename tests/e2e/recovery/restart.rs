@@ -128,6 +128,7 @@ fn a_queue_made_on_demand_gets_its_guarantee_back_with_the_agents() {
         Sandbox::new(),
         &[
             ("yarn.scheduler.capacity.root.queues", "users"),
+            ("yarn.scheduler.capacity.queue-mappings", "u:%user:users.%user"),
             ("yarn.scheduler.capacity.root.users.capacity", "[memory=8192,vcores=8]"),
             ("yarn.scheduler.capacity.root.users.auto-create-child-queue.enabled", "true"),
             ("yarn.scheduler.capacity.root.users.leaf-queue-template.capacity", "[memory=4096,vcores=4]"),
@@ -135,12 +136,12 @@ fn a_queue_made_on_demand_gets_its_guarantee_back_with_the_agents() {
         ],
     );
     let agents = [(); 2].map(|()| cluster.add_agent(&[]));
-    let first = hold(&cluster, "first", 1, &["--queue", "root.users.ann"]);
+    let first = hold(&cluster, "first", 1, &[]);
     agents.iter().for_each(|agent| agent.process.signal(Signal::STOP));
     cluster.restart_manager();
     agents.iter().for_each(|agent| agent.process.signal(Signal::CONT));
 
-    let second = hold(&cluster, "second", 2, &["--queue", "root.users.ann"]);
+    let second = hold(&cluster, "second", 2, &[]);
     let queues = cluster.json(&["queue", "list"]).to_string();
     assert!(queues.contains(r#""guaranteed":{"memory_mb":4096"#), "{queues}");
     cluster.sandbox.write("go", "");
