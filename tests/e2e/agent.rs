@@ -1,6 +1,7 @@
 //! One real agent, with the test as its manager and its AMs.
 
 mod aggregation;
+mod commands;
 mod files;
 mod health;
 mod limits;

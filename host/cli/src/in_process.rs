@@ -51,6 +51,8 @@ impl Cluster {
         [NODE_ADDRESS_KEY].iter().chain(&HOST_KEYS).chain(&FOLDER_KEYS).for_each(|key| config.set(key, ""));
         WEB_ADDRESS_KEYS.iter().for_each(|key| config.set(key, ANY_PORT));
         config.set(heddle_auxiliary::SERVICES_KEY, "");
+        config.set("yarn.nodemanager.recovery.enabled", "false");
+        config.set("yarn.log-aggregation-enable", "false");
         Cluster::start(config, data, 1).await
     }
 
@@ -124,7 +126,7 @@ fn agent_config(shared: &Config, index: u16, name: &str) -> anyhow::Result<Confi
         WEB_ADDRESS_KEYS.iter().for_each(|key| config.set(key, ":0"));
         heddle_auxiliary::leave_to_first_agent(&mut config);
     }
-    for key in FOLDER_KEYS {
+    for key in FOLDER_KEYS.into_iter().chain(["yarn.nodemanager.recovery.dir"]) {
         let folders: Vec<_> = shared.list(key).iter().map(|folder| format!("{folder}/{name}")).collect();
         config.set(key, &folders.join(","));
     }

@@ -21,6 +21,9 @@ pub struct JobOptions {
     /// The queue [default: as the cluster's placement rules say, else `default`]
     #[arg(long)]
     queue: Option<String>,
+    /// Run on the room of this reservation
+    #[arg(long, value_name = "ID")]
+    reservation: Option<String>,
     /// The application's name [default: the program's]
     #[arg(long)]
     name: Option<String>,
@@ -36,6 +39,8 @@ pub struct JobOptions {
     /// Kill the application after this long, such as 90s or 2h
     #[arg(long, value_name = "TIME", value_parser = lifetime)]
     lifetime: Option<Duration>,
+    #[command(flatten)]
+    pub extras: crate::launch_options::LaunchOptions,
     /// The program and its arguments. No shell reads them
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
@@ -47,7 +52,7 @@ impl JobOptions {
     }
 
     pub fn launch(&self) -> Launch {
-        Launch::argv(&self.command)
+        self.extras.add_to(Launch::argv(&self.command))
     }
 
     pub fn program(&self) -> &str {
@@ -62,6 +67,7 @@ impl JobOptions {
     /// Adds the flags that were given to `submission`.
     pub fn describe(&self, mut submission: Submission) -> Submission {
         submission = self.queue.iter().fold(submission, Submission::queue);
+        submission = self.reservation.iter().fold(submission, Submission::reservation);
         submission = self.priority.into_iter().fold(submission, Submission::priority);
         submission = self.partition.iter().fold(submission, Submission::partition);
         submission = self.partition.iter().fold(submission, Submission::master_partition);

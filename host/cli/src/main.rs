@@ -4,6 +4,7 @@ mod adapters;
 mod commands;
 mod in_process;
 mod job_options;
+mod launch_options;
 mod output;
 mod run;
 mod signals;

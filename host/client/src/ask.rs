@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::constraint::{Constraint, all_of};
 use crate::launch::Size;
 use crate::v1::{self, ask::Place};
 
@@ -52,6 +53,33 @@ impl Ask {
     /// How long each is likely to run, which a scheduler may use to fill gaps.
     pub fn expected_run(mut self, time: Duration) -> Ask {
         self.0.expected_run_ms = time.as_millis().try_into().unwrap_or(u64::MAX);
+        self
+    }
+
+    /// Adds an allocation tag, which each container carries for constraints to count.
+    pub fn tag(mut self, tag: impl Into<String>) -> Ask {
+        self.0.tags.push(tag.into());
+        self
+    }
+
+    /// Adds a constraint that each container's node must meet.
+    pub fn constraint(mut self, constraint: Constraint) -> Ask {
+        self.0.constraint = Some(match self.0.constraint.take() {
+            Some(earlier) => all_of(vec![earlier, constraint.0]),
+            None => constraint.0,
+        });
+        self
+    }
+
+    /// Has all the containers granted in one reply, or none. After `timeout`, the ask is among a reply's `rejected`.
+    pub fn gang(mut self, timeout: Option<Duration>) -> Ask {
+        self.0.gang_timeout_ms = Some(timeout.map_or(0, |time| time.as_millis().max(1).try_into().unwrap_or(u64::MAX)));
+        self
+    }
+
+    /// Has them granted at once, to wait on their nodes for spare room and be killed when guaranteed ones need it.
+    pub fn opportunistic(mut self, opportunistic: bool) -> Ask {
+        self.0.opportunistic = opportunistic;
         self
     }
 

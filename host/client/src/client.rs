@@ -165,7 +165,8 @@ impl Client {
 
     /// An application's containers, with those that have completed.
     pub async fn container_history(&self, application_id: &str) -> Result<Vec<v1::Container>> {
-        let request = v1::ListContainersRequest { application_id: application_id.into(), history: true, ..Default::default() };
+        let request =
+            v1::ListContainersRequest { application_id: application_id.into(), history: true, ..Default::default() };
         Ok(self.connection.open(self.apps().list_containers(request).await)?.containers)
     }
 
@@ -189,6 +190,13 @@ impl Client {
     /// The logs that an application has on one of its `node_ids`.
     pub fn logs(&self, application_id: &str, node_id: &str) -> Result<Logs> {
         Ok(Logs::new(self.agent(node_id)?, application_id))
+    }
+
+    /// The logs that all of an application's nodes have uploaded. They can outlast the manager's memory of it.
+    pub fn archived_logs(&self, application_id: &str) -> Logs {
+        let mut logs = Logs::new(self.connection.clone(), application_id);
+        logs.open_archive(self, "");
+        logs
     }
 
     /// The cluster's totals and limits.

@@ -42,6 +42,27 @@ impl Launch {
         self
     }
 
+    /// Has a file, a folder or an archive fetched first, and linked into its folder as `name`.
+    #[must_use]
+    pub fn resource(mut self, name: impl Into<String>, resource: v1::LocalResource) -> Launch {
+        self.0.resources.insert(name.into(), resource);
+        self
+    }
+
+    /// Has its node run it again after a failure, in the same folder and up to so many times.
+    #[must_use]
+    pub fn retries(mut self, count: u16) -> Launch {
+        self.0.retry = (count > 0).then(|| v1::Retry { max_retries: count.into(), ..Default::default() });
+        self
+    }
+
+    /// Names an executor plugin, which its node must allow.
+    #[must_use]
+    pub fn executor(mut self, name: impl Into<String>) -> Launch {
+        self.0.executor = name.into();
+        self
+    }
+
     fn new(command: launch::Command) -> Launch {
         Launch(v1::Launch { command: Some(command), ..Default::default() })
     }

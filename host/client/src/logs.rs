@@ -1,4 +1,4 @@
-//! Owns the reading of logs from one agent, and picking up where a read stopped.
+//! Owns the reading of logs from one agent or from their archive, and picking up where a read stopped.
 
 use std::collections::HashMap;
 
@@ -7,12 +7,15 @@ use tonic::Streaming;
 use crate::connection::{Connection, MAX_MESSAGE_BYTES};
 use crate::error::Result;
 use crate::v1::containers_client::ContainersClient;
-use crate::v1::{LogChunk, ReadLogsRequest};
+use crate::v1::log_archive_client::LogArchiveClient;
+use crate::v1::{LogChunk, ReadArchivedLogsRequest, ReadLogsRequest};
 
 /// An application's logs on one node, from their beginning. They can be read after it has ended, too.
 #[must_use]
 pub struct Logs {
     agent: Connection,
+    /// The manager and a node's id, while the archive is what is read.
+    archive: Option<(Connection, String)>,
     request: ReadLogsRequest,
     stream: Option<Streaming<LogChunk>>,
     /// By container and file.
@@ -29,7 +32,7 @@ struct Position {
 impl Logs {
     pub(crate) fn new(agent: Connection, application_id: &str) -> Logs {
         let request = ReadLogsRequest { application_id: application_id.into(), ..Default::default() };
-        Logs { agent, request, stream: None, positions: HashMap::new() }
+        Logs { agent, archive: None, request, stream: None, positions: HashMap::new() }
     }
 
     /// Only this container's logs.
@@ -54,10 +57,8 @@ impl Logs {
                 Some(stream) => stream,
                 None => {
                     self.positions.values_mut().for_each(|position| position.received = 0);
-                    let client = ContainersClient::new(self.agent.clone());
-                    let reply =
-                        client.max_decoding_message_size(MAX_MESSAGE_BYTES).read_logs(self.request.clone()).await;
-                    self.stream.insert(self.agent.open(reply)?)
+                    let stream = self.open().await?;
+                    self.stream.insert(stream)
                 }
             };
             match stream.message().await {
@@ -69,7 +70,9 @@ impl Logs {
                 }
                 end => {
                     self.stream = None;
-                    return end.map_err(|status| self.agent.error(&status));
+                    return end.map_err(|status| {
+                        self.archive.as_ref().map_or(&self.agent, |(manager, _)| manager).error(&status)
+                    });
                 }
             }
         }
@@ -77,7 +80,23 @@ impl Logs {
 
     /// Has the next call ask the agent again, which takes in the containers that have started since.
     pub fn reopen(&mut self) {
-        self.stream = None;
+        (self.stream, self.archive) = (None, None);
+    }
+
+    /// Has the next calls read what the node has uploaded, or with an empty id what any has. They too give only what has
+    /// not been given, and fail with `Reason::NotFound` if there has been no upload.
+    pub fn open_archive(&mut self, client: &crate::Client, node_id: &str) {
+        (self.stream, self.archive) = (None, Some((client.connection.clone(), node_id.into())));
+    }
+
+    async fn open(&mut self) -> Result<Streaming<LogChunk>> {
+        let Some((manager, node_id)) = self.archive.clone() else {
+            let mut client = ContainersClient::new(self.agent.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+            return self.agent.open(client.read_logs(self.request.clone()).await);
+        };
+        let ReadLogsRequest { application_id, container_id, .. } = self.request.clone();
+        let request = ReadArchivedLogsRequest { application_id, node_id, container_id };
+        manager.open(LogArchiveClient::new(manager.clone()).read_archived_logs(request).await)
     }
 
     fn drop_delivered(&mut self, chunk: &mut LogChunk) {

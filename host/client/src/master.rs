@@ -110,7 +110,19 @@ impl Master {
     pub fn resize(&mut self, grant: &Grant, size: Size) {
         self.unsent.resizes.retain(|resize| resize.container_id != grant.container_id);
         let container_id = grant.container_id.clone();
-        self.unsent.resizes.push(v1::Resize { container_id, version: grant.version, size: Some(size.0) });
+        self.unsent.resizes.push(v1::Resize {
+            container_id,
+            version: grant.version,
+            size: Some(size.0),
+            opportunistic: None,
+        });
+    }
+
+    /// Asks for a container to be demoted, or with `false` promoted. It then comes among a reply's `resized`.
+    pub fn set_opportunistic(&mut self, grant: &Grant, opportunistic: bool) {
+        self.unsent.resizes.retain(|resize| resize.container_id != grant.container_id);
+        let (container_id, opportunistic) = (grant.container_id.clone(), Some(opportunistic));
+        self.unsent.resizes.push(v1::Resize { container_id, version: grant.version, size: None, opportunistic });
     }
 
     /// Takes no more containers on this host, or on this rack if the name starts with `/`.
@@ -251,6 +263,7 @@ impl Master {
                 agent.set_token(token);
             }
         }
+        news.rejected.iter().for_each(|ask| drop(self.held.remove(&(ask.priority, ask.request_id))));
         self.held.retain(|_, ask| ask.count > 0);
         // Nodes come and go under a long-lived AM, so links that no handle uses are not kept for ever.
         if !news.updated_nodes.is_empty() {

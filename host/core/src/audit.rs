@@ -103,7 +103,8 @@ impl Cluster {
             *pending.entry(ask.facts.app).or_default() += ask.facts.size * ask.count.into();
             let name = (ask.facts.app, ask.facts.priority, ask.facts.request_id);
             let sent = on_the_way.get(&name).filter(|_| ask.grows.is_none()).copied().unwrap_or(0);
-            let counted = ask.on_the_way == sent && ask.count == ask.wanted.saturating_sub(sent);
+            let counted = ask.on_the_way == sent
+                && ask.count == if ask.opportunistic { 0 } else { ask.wanted.saturating_sub(sent) };
             expect!(problems, counted && ask.listed.is_some() == (ask.count > 0), "{key:?} is miscounted");
             expect!(problems, ask.wanted > 0 || sent > 0, "{key:?} is left over");
             let are_live = ask.gathered.iter().all(|(id, _)| self.container_keys.contains_key(id));
@@ -171,6 +172,6 @@ impl Cluster {
     }
 
     fn size_of<'a>(&self, containers: impl IntoIterator<Item = &'a ContainerKey>) -> Resources {
-        containers.into_iter().map(|&key| self.containers[key].facts.size).sum()
+        containers.into_iter().map(|&key| self.containers[key].charged()).sum()
     }
 }

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{AppKey, AskKey, Cluster, ContainerKey, NodeKey, PartitionKey, PastUsage, ReservationFacts, ReservationId, Resources, Terms, Time};
+use crate::{
+    AppKey, AskKey, Cluster, ContainerKey, NodeKey, PartitionKey, PastUsage, ReservationFacts, ReservationId,
+    Resources, Terms, Time,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -150,7 +153,7 @@ impl Cluster {
                 changes.push(Change::AppAvoids(key, app.avoids.iter().cloned().collect()));
             }
         }
-        for (key, container) in self.containers.iter() {
+        for (key, container) in self.containers.iter().filter(|(_, container)| !container.opportunistic) {
             changes.push(Change::ContainerAdded(key, container.facts));
             changes.extend(container.notice.map(|since| Change::NoticeSet(key, since)));
         }

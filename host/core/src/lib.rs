@@ -30,6 +30,7 @@ mod text;
 
 pub use acl::{AppAcls, Caller};
 pub use apps::master::{Allocate, Answer, Grant, Registered, ResizeError, Unregistration};
+pub use apps::opportunistic::Reclass;
 pub use apps::record::{AppRecord, Attempt, Endpoint, FinalStatus};
 pub use apps::resize::Resize;
 pub use apps::submit::{Command, Launch, MasterSpec, Submission};
@@ -51,7 +52,7 @@ pub use recovery::{Item, Mark, Saved, SavedApp, SavedNode, Stored, Survivor, Sus
 pub use reports::{AppReport, ContainerReport, NodeReport, PartitionReport, QueueUsage, Totals};
 pub use resources::{Amounts, MAX_AMOUNT, MAX_RESOURCE_TYPES, ResourceType, ResourceTypes, Resources};
 pub use scheduling::{
-    Amendment, Amendments, Cardinality, Condition, Constraint, Definition, Joining, Owners, PastUsage, Plan, Rejection,
+    Amendments, Cardinality, Condition, Constraint, Definition, Joining, Owners, PastUsage, Plan, Rejection,
     Reservation, ReservationFacts, ReservationId, Slot, Stage, Terms,
 };
 pub use settings::{LabelSource, Settings};

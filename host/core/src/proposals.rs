@@ -101,6 +101,7 @@ impl Cluster {
             notice: None,
             overcommitted: false,
             growth: None,
+            opportunistic: false,
         };
         let key = self.add_container(container);
 
@@ -151,7 +152,7 @@ impl Cluster {
 
     /// Tells the container's AM that it will be preempted, and gives the earliest time for that.
     pub fn notice(&mut self, key: ContainerKey) -> Result<Time, Refusal> {
-        let since = self.containers.get(key).ok_or(Refusal::Unknown)?.notice;
+        let since = self.containers.get(key).filter(|it| !it.opportunistic).ok_or(Refusal::Unknown)?.notice;
         if since.is_none() {
             self.containers[key].notice = Some(self.now);
             self.changes.push(Change::NoticeSet(key, self.now));
@@ -161,7 +162,7 @@ impl Cluster {
     }
 
     pub fn withdraw_notice(&mut self, key: ContainerKey) -> Result<(), Refusal> {
-        if self.containers.get(key).ok_or(Refusal::Unknown)?.notice.is_some() {
+        if self.containers.get(key).filter(|it| !it.opportunistic).ok_or(Refusal::Unknown)?.notice.is_some() {
             self.containers[key].notice = None;
             self.changes.push(Change::NoticeRemoved(key));
             self.review_doom(key);
@@ -170,7 +171,7 @@ impl Cluster {
     }
 
     pub fn preempt(&mut self, key: ContainerKey) -> Result<(), Refusal> {
-        let notice = self.containers.get(key).ok_or(Refusal::Unknown)?.notice;
+        let notice = self.containers.get(key).filter(|it| !it.opportunistic).ok_or(Refusal::Unknown)?.notice;
         if self.turn.rate.0 != self.now / 1000 {
             self.turn.rate = (self.now / 1000, 0);
         }

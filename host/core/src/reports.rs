@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::deadlines::Timer;
 use crate::machine::{AppState, ContainerState, NodeState};
 use crate::{
-    Amounts, AppId, AppKey, AppRecord, Cluster, ContainerId, ContainerKey, Error, Grant, Load, NodeId,
-    NodeKey, QueueTree, Resources, Target, Time,
+    Amounts, AppId, AppKey, AppRecord, Cluster, ContainerId, ContainerKey, Error, Grant, Load, NodeId, NodeKey,
+    QueueTree, Resources, Target, Time,
 };
 
 /// `allocated` is what runs on the nodes, whichever partition it asked for, so that the figures add up.
@@ -199,7 +199,13 @@ impl Cluster {
         let mut sums = BTreeMap::<_, Totals>::new();
         for app in self.apps.values() {
             let mut own = BTreeMap::<&str, Totals>::new();
-            for facts in app.containers.iter().map(|&key| &self.containers[key].facts) {
+            for facts in app
+                .containers
+                .iter()
+                .map(|&key| &self.containers[key])
+                .filter(|it| !it.opportunistic)
+                .map(|it| &it.facts)
+            {
                 let totals = own.entry(&self.partitions[self.nodes[facts.node].partition()].name).or_default();
                 totals.allocated += facts.size;
                 totals.containers += 1;

@@ -42,6 +42,7 @@ pub(crate) struct Shared {
     pub keys: Keys,
     pub security: Security,
     pub limits: Limits,
+    pub logs: crate::logs::Logs,
     pub audit: AuditLog,
     pub history: History,
     /// Whether applications' tokens are, or are about to be, kept alive.
@@ -103,6 +104,7 @@ impl Handle {
             renews_tokens: site.security.kerberos().is_some().into(),
             security: site.security,
             limits: site.limits,
+            logs: site.logs,
             audit: AuditLog::new(data),
             history,
             settings: site.settings,

@@ -267,6 +267,7 @@ impl Mint {
 
     pub fn container(&self, user: &str, grant: &Grant, size: v1::Resources) -> v1::Token {
         let claim = ContainerClaim {
+            opportunistic: grant.opportunistic,
             container: grant.id,
             node: grant.node.clone(),
             user: user.into(),

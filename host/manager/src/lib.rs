@@ -12,6 +12,7 @@ mod handle;
 mod history;
 mod keys;
 mod limits;
+mod logs;
 mod manager;
 mod pace;
 mod plugins;

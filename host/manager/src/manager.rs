@@ -112,6 +112,7 @@ impl Manager {
         tasks.spawn(handle.clone().refresh_on_change(changed));
         tasks.spawn(handle.clone().recover_scheduler(scheduler_down));
         tasks.spawn(handle.clone().remember_retirements());
+        tasks.spawn(handle.clone().expire_logs());
         if let Some(interval) = label_poll {
             tasks.spawn(handle.clone().poll_labels(interval));
         }

@@ -35,6 +35,7 @@ pub struct Site {
     pub backend: Backend,
     pub history: Option<Retention>,
     pub limits: Limits,
+    pub logs: crate::logs::Logs,
     pub security: Security,
     /// Empty until it is filled in from the store.
     pub catalog: Catalog,
@@ -47,11 +48,6 @@ impl Site {
         let poll_key = "yarn.resourcemanager.node-labels.provider.fetch-interval-ms";
         let poll_ms = config.integer(poll_key, 1_800_000, -1..=i64::MAX)?;
 
-        let class_key = "yarn.resourcemanager.scheduler.class";
-        if config.text(class_key).is_some_and(|class| !class.ends_with(".CapacityScheduler")) {
-            let cause = "Heddle runs no Java class; heddle.plugins.scheduler.use chooses a scheduler plugin";
-            warnings.push(config.error(class_key, cause));
-        }
         let (backend, security) = (Backend::read(config)?, Security::read(config, Daemon::Manager)?);
         if security.is_on() && !settings.acls {
             warnings.push(config.error("yarn.acl.enable", "it is false, so any user may read and kill any application"));
@@ -69,6 +65,7 @@ impl Site {
             key_intervals: Intervals::read(config)?,
             history: Retention::read(config, !matches!(backend, Backend::None))?,
             limits: Limits::read(config)?,
+            logs: crate::logs::Logs::read(config, &security)?,
             backend,
             security,
             catalog: Catalog::default(),

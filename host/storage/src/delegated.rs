@@ -101,7 +101,7 @@ async fn serve() -> Result<()> {
     let mut input = tokio::io::stdin();
     let (keys, authority, action, path): Call = serde_json::from_slice(&frame(&mut input).await?)?;
     let work = async {
-        let store = Store(Kind::Hdfs(hdfs::connect(&keys, &authority, None)?.into()));
+        let store = Store(Kind::Hdfs(hdfs::connect(&keys, &authority, None, None)?.into()));
         let nothing = |()| (Vec::new(), None);
         match action {
             Action::Read => store.read(&path).await.map(|(entry, content)| (vec![entry], content)),

@@ -12,11 +12,16 @@ use crate::{Content, Entry, last_name};
 const DEFAULT_PORT: u16 = 8020;
 
 /// `authority` is a NameNode's address, or a name service.
-pub fn connect(keys: &BTreeMap<String, String>, authority: &str, user: Option<&str>) -> Result<Client> {
+/// With a `login`, a principal and its keytab, it calls as that and not as `user`.
+pub fn connect(keys: &BTreeMap<String, String>, authority: &str, user: Option<&str>, login: Option<&[String; 2]>) -> Result<Client> {
     let is_whole = authority.contains(':') || keys.contains_key(&format!("dfs.ha.namenodes.{authority}"));
     let url = if is_whole { format!("hdfs://{authority}") } else { format!("hdfs://{authority}:{DEFAULT_PORT}") };
     let builder = ClientBuilder::new().with_url(url).with_config(keys.clone());
-    Ok(user.into_iter().fold(builder, ClientBuilder::with_user).build()?)
+    let builder = match login {
+        Some([principal, keytab]) => builder.with_kerberos_principal(principal).with_kerberos_keytab(keytab),
+        None => user.into_iter().fold(builder, ClientBuilder::with_user),
+    };
+    Ok(builder.build()?)
 }
 
 /// Leaves out the Java stack that comes with a NameNode's refusal.

@@ -43,7 +43,10 @@ pub struct Entry {
 }
 
 /// Reaches the stores that a config describes.
+#[derive(Clone)]
 pub struct Storage {
+    /// The principal and the keytab with which a secure HDFS is called, if there are no tokens.
+    login: Option<[String; 2]>,
     /// The keys of Hadoop's file systems.
     keys: BTreeMap<String, String>,
     buckets: Arc<Mutex<BTreeMap<String, AmazonS3>>>,
@@ -72,7 +75,7 @@ impl Storage {
             let values = config.with_prefix(prefix).filter_map(|(key, _)| Some((key, config.text(key)?)));
             keys.extend(values.map(|(key, value)| (key.to_owned(), value.to_owned())));
         }
-        Storage { keys, buckets: Arc::default(), tokens: None }
+        Storage { keys, buckets: Arc::default(), tokens: None, login: None }
     }
 
     /// For an application that has this token file. The process's `main` must begin with [`call_if_asked`].
@@ -84,7 +87,7 @@ impl Storage {
         {
             return self.clone();
         }
-        Arc::new(Storage { keys: self.keys.clone(), buckets: self.buckets.clone(), tokens: Some(tokens.into()) })
+        Arc::new(Storage { tokens: Some(tokens.into()), ..Storage::clone(self) })
     }
 
     /// Reads a URL. A bare absolute path is on the default file system.
@@ -100,7 +103,7 @@ impl Storage {
             Scheme::Hdfs if let Some(tokens) = self.tokens.clone() => Kind::Delegated(
                 Delegate { keys: self.keys.clone(), authority: location.url.authority().into(), tokens }.into(),
             ),
-            Scheme::Hdfs => Kind::Hdfs(hdfs::connect(&self.keys, location.url.authority(), user)?.into()),
+            Scheme::Hdfs => Kind::Hdfs(hdfs::connect(&self.keys, location.url.authority(), user, self.login.as_ref())?.into()),
             Scheme::S3 => {
                 let (name, mut buckets) =
                     (location.url.authority(), self.buckets.lock().unwrap_or_else(PoisonError::into_inner));

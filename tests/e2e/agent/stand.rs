@@ -84,6 +84,9 @@ pub enum Reply {
 
 pub struct Mock {
     pub heard: Vec<Said>,
+    /// Notified of each.
+    #[allow(dead_code)]
+    pub news: Arc<tokio::sync::Notify>,
     /// For the next messages. After these come orders with nothing in them.
     pub replies: VecDeque<Reply>,
     pub container_key: Key,
@@ -119,6 +122,7 @@ impl Mock {
     fn hear(&mut self, said: Said) {
         let reply = if matches!(said, Said::Departure(_)) { Some(Reply::HangUp) } else { self.replies.pop_front() };
         self.heard.push(said);
+        self.news.notify_one();
         match reply.unwrap_or_else(|| Reply::Orders(Box::default())) {
             Reply::Orders(orders) => self.answer(*orders),
             Reply::HangUp => self.hang_up(),
@@ -167,7 +171,7 @@ impl Stand {
     pub async fn without_agent() -> Stand {
         let (container_key, node_key) = (Key::random(100), Key::random(200));
         let mock =
-            Mock { heard: vec![], replies: VecDeque::new(), container_key, node_key, response_id: 0, stream: None };
+            Mock { heard: vec![], news: Arc::default(), replies: VecDeque::new(), container_key, node_key, response_id: 0, stream: None };
         let mock = Arc::new(Mutex::new(mock));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let manager_address = listener.local_addr().unwrap().to_string();
@@ -394,7 +398,7 @@ impl Stand {
     }
 }
 
-fn with_token<T>(token: &v1::Token, message: T) -> Request<T> {
+pub fn with_token<T>(token: &v1::Token, message: T) -> Request<T> {
     let mut request = Request::new(message);
     request.metadata_mut().insert_bin(TOKEN_KEY, MetadataValue::from_bytes(&token.encode_to_vec()));
     request

@@ -106,6 +106,7 @@ pub async fn execute(command: Command, client: &Client, format: Format) -> anyho
             format.show(json::application(&app), status(&app))
         }
         Command::Submit { job, max_attempts, keep_containers } => {
+            job.extras.check()?;
             let submission = Submission::managed(job.name(), job.size(), job.launch()).keep_containers(keep_containers);
             let submission = max_attempts.into_iter().fold(job.describe(submission), Submission::max_attempts);
             let app = client.submit(&submission).await?;
@@ -189,8 +190,15 @@ fn status(app: &Application) -> Fields {
         .with("Containers", app.containers)
         .with("Used", text::resources(&app.used))
         .with("Pending", text::resources(&app.pending))
+        .with("Logs", logs(app))
         .with("Diagnostics", &app.diagnostics);
     app.attempts.iter().fold(fields, |fields, attempt| fields.with("Attempt", describe(attempt, app)))
+}
+
+/// Nothing where logs are not aggregated.
+fn logs(app: &Application) -> String {
+    let state = app.log_state().as_str_name().trim_start_matches("LOG_STATE_");
+    if app.log_state == 0 { String::new() } else { format!("{state}\n{}", app.log_problem).trim_end().into() }
 }
 
 fn describe(attempt: &Attempt, app: &Application) -> String {

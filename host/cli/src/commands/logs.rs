@@ -1,12 +1,13 @@
-//! `heddle logs`. The manager says which nodes an application has used, and their agents have the files.
+//! `heddle logs`. The manager says which nodes an application has used, and their agents have the files until
+//! they have uploaded them.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use heddle_client::v1::{Application, ContainerState, Reason};
+use heddle_client::v1::{Application, ContainerState, LogState, Reason};
 use heddle_client::{Client, Logs, has_ended};
-use heddle_core::{AppId, ContainerId};
+use heddle_core::{AppId, AttemptId, ContainerId};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -43,7 +44,8 @@ enum Subject {
 }
 
 /// For each node that was read, the agent's error if there was one.
-type Reads = Vec<heddle_client::Result<()>>;
+type Reads = Vec<Read>;
+type Read = heddle_client::Result<()>;
 
 fn subject(text: &str) -> Result<Subject, &'static str> {
     let subject = text.parse().map(Subject::App).or_else(|_| text.parse().map(Subject::Container));
@@ -54,11 +56,11 @@ fn subject(text: &str) -> Result<Subject, &'static str> {
 pub async fn execute(args: Args) -> anyhow::Result<()> {
     let address = args.target.address()?;
     let client = address.client()?;
-    let reads = match args.subject {
-        Subject::App(id) if args.follow => follow_app(&client, &id.to_string()).await,
-        Subject::App(id) => print_app(&client, &id.to_string()).await,
-        Subject::Container(id) => print_container(&client, id, args.follow).await,
-    };
+    let (Subject::App(app) | Subject::Container(ContainerId { attempt: heddle_core::AttemptId { app, .. }, .. })) = args.subject;
+    if client.application(&app.to_string()).await.is_ok_and(|found| found.hidden) {
+        bail!("you may not view {app}: you are not its owner, in its view ACL or an admin");
+    }
+    let reads = print_subject(&client, args.subject, args.follow).await;
     let errors: Vec<_> = reads.map_err(|error| address.explain(error))?.into_iter().filter_map(Result::err).collect();
     match errors.as_slice() {
         [] => Ok(()),
@@ -67,36 +69,75 @@ pub async fn execute(args: Args) -> anyhow::Result<()> {
     }
 }
 
-async fn print(mut logs: Logs, label: Label) -> anyhow::Result<heddle_client::Result<()>> {
+/// What one node has, and what it has uploaded.
+async fn print(client: &Client, (app, node): (&Application, &str), mut logs: Logs, label: Label) -> anyhow::Result<Read> {
     let mut printer = Printer::new(label);
     let read = printer.relay(&mut logs).await?;
+    let read = print_uploads(client, (app, node), &mut logs, &mut printer, read).await?;
     printer.finish().await?;
     Ok(read)
 }
 
-async fn print_app(client: &Client, id: &str) -> anyhow::Result<Reads> {
-    let app = client.application(id).await?;
-    note_if_unplaced(&app);
+/// Follows a `read` from the agent, which may have removed a file halfway through that, or may have gone.
+async fn print_uploads(client: &Client, (app, node): (&Application, &str), logs: &mut Logs, printer: &mut Printer, read: Read) -> anyhow::Result<Read> {
+    if app.log_state() == LogState::Disabled {
+        return Ok(read);
+    }
+    logs.open_archive(client, node);
+    Ok(match printer.relay(logs).await? {
+        Err(error) if error.reason() == Reason::NotFound => read,
+        Ok(()) if !has_ended(app) && read.as_ref().is_err_and(|error| error.reason() != Reason::NotFound) => read,
+        uploaded => uploaded,
+    })
+}
+
+/// For an application that the manager has forgotten. `missing` is the error if it has no uploads either.
+async fn print_forgotten(mut logs: Logs, label: Label, missing: heddle_client::Error) -> anyhow::Result<Reads> {
+    let mut printer = Printer::new(label);
+    let read = printer.relay(&mut logs).await?;
+    printer.finish().await?;
+    match read {
+        Err(error) if error.reason() == Reason::NotFound => Err(missing.into()),
+        read => Ok(vec![read]),
+    }
+}
+
+async fn print_app(client: &Client, app: &Application) -> anyhow::Result<Reads> {
+    note_if_unplaced(app);
     let mut reads = vec![];
     for node in &app.node_ids {
-        reads.push(print(client.logs(id, node)?, Label::ContainerId).await?);
+        reads.push(print(client, (app, node), client.logs(&app.id, node)?, Label::ContainerId).await?);
     }
     Ok(reads)
 }
 
-async fn print_container(client: &Client, id: ContainerId, follow: bool) -> anyhow::Result<Reads> {
-    let (app, id) = (id.attempt.app.to_string(), id.to_string());
+async fn print_subject(client: &Client, subject: Subject, follow: bool) -> anyhow::Result<Reads> {
+    let (Subject::App(id) | Subject::Container(ContainerId { attempt: AttemptId { app: id, .. }, .. })) = subject;
+    match (client.application(&id.to_string()).await, subject) {
+        (Ok(app), Subject::App(_)) if follow => follow_app(client, app).await,
+        (Ok(app), Subject::App(_)) => print_app(client, &app).await,
+        (Ok(app), Subject::Container(container)) => print_container(client, &app, container, follow).await,
+        (Err(error), _) if error.reason() != Reason::NotFound => Err(error.into()),
+        (Err(missing), Subject::App(_)) => print_forgotten(client.archived_logs(&id.to_string()), Label::ContainerId, missing).await,
+        (Err(missing), Subject::Container(container)) => {
+            print_forgotten(client.archived_logs(&id.to_string()).container(&container.to_string()), Label::Nothing, missing).await
+        }
+    }
+}
+
+async fn print_container(client: &Client, app: &Application, id: ContainerId, follow: bool) -> anyhow::Result<Reads> {
+    let id = id.to_string();
     let nodes = loop {
         match client.container(&id).await {
             Ok(live) if follow && live.state() != ContainerState::Running => sleep(POLL_INTERVAL).await,
             Ok(live) => break vec![live.node_id],
-            Err(error) if error.reason() == Reason::NotFound => break client.application(&app).await?.node_ids,
+            Err(error) if error.reason() == Reason::NotFound => break client.application(&app.id).await?.node_ids,
             Err(error) => return Err(error.into()),
         }
     };
     let mut unread = vec![];
     for node in nodes {
-        match print(client.logs(&app, &node)?.container(&id).follow(follow), Label::Nothing).await? {
+        match print(client, (app, &node), client.logs(&app.id, &node)?.container(&id).follow(follow), Label::Nothing).await? {
             Ok(()) => return Ok(vec![]),
             Err(error) if error.reason() == Reason::NotFound => {}
             failed => unread.push(failed),
@@ -108,17 +149,17 @@ async fn print_container(client: &Client, id: ContainerId, follow: bool) -> anyh
     Ok(unread)
 }
 
-async fn follow_app(client: &Client, id: &str) -> anyhow::Result<Reads> {
+async fn follow_app(client: &Client, mut app: Application) -> anyhow::Result<Reads> {
     let (mut nodes, mut followers, mut reads) = (HashSet::new(), JoinSet::new(), vec![]);
     let ended = CancellationToken::new();
-    let mut app = client.application(id).await?;
+    let id = &app.id.clone();
     note_if_unplaced(&app);
     loop {
         if has_ended(&app) {
             ended.cancel();
         }
         for node in app.node_ids.iter().filter(|&node| nodes.insert(node.clone())) {
-            followers.spawn(follow_node(client.logs(id, node)?.follow(true), ended.clone()));
+            followers.spawn(follow_node(client.clone(), app.clone(), node.clone(), ended.clone()));
         }
         if ended.is_cancelled() {
             break;
@@ -134,8 +175,11 @@ async fn follow_app(client: &Client, id: &str) -> anyhow::Result<Reads> {
     Ok(reads)
 }
 
-async fn follow_node(mut logs: Logs, ended: CancellationToken) -> anyhow::Result<heddle_client::Result<()>> {
-    let (mut printer, mut bytes) = (Printer::new(Label::ContainerId), 0);
+async fn follow_node(client: Client, mut app: Application, node: String, ended: CancellationToken) -> anyhow::Result<Read> {
+    let (mut logs, mut printer, mut bytes) = (client.logs(&app.id, &node)?.follow(true), Printer::new(Label::ContainerId), 0);
+    // What has been uploaded is the oldest. If this fails, so will the last read.
+    _ = print_uploads(&client, (&app, &node), &mut logs, &mut printer, Ok(())).await?;
+    logs.reopen();
     while !ended.is_cancelled() {
         let started = Instant::now();
         let reread = |bytes| started + REREAD_INTERVAL.max(Duration::from_secs(bytes / REREAD_RATE));
@@ -148,6 +192,8 @@ async fn follow_node(mut logs: Logs, ended: CancellationToken) -> anyhow::Result
         logs.reopen();
     }
     let read = printer.relay(&mut logs).await?;
+    app = client.application(&app.id).await.unwrap_or(app);
+    let read = print_uploads(&client, (&app, &node), &mut logs, &mut printer, read).await?;
     printer.finish().await?;
     Ok(read)
 }

@@ -53,6 +53,8 @@ pub fn application(app: &v1::Application) -> Value {
     let mut json = listed_application(app);
     json["attempts"] = list(&app.attempts, attempt);
     json["node_ids"] = json!(app.node_ids);
+    json["log_state"] = json!(app.log_state().as_str_name().trim_start_matches("LOG_STATE_"));
+    json["log_problem"] = json!(app.log_problem);
     json["waiting"] = json!(app.waiting);
     json
 }
@@ -149,6 +151,13 @@ pub fn plugin(plugin: &v1::Plugin) -> Value {
         "faults": plugin.faults,
         "problem": plugin.problem,
         "node_id": plugin.node_id,
+        "installed": plugin.installed,
+        "calls": plugin.calls,
+        "busy_us": plugin.busy_us,
+        "longest_call_us": plugin.longest_call_us,
+        "memory_bytes": plugin.memory_bytes,
+        "refused_proposals": plugin.refused_proposals,
+        "metrics": plugin.metrics,
     })
 }
 
@@ -182,7 +191,7 @@ fn totals(totals: &Option<v1::Totals>) -> Value {
     })
 }
 
-fn resources(resources: &Option<v1::Resources>) -> Value {
+pub fn resources(resources: &Option<v1::Resources>) -> Value {
     let resources = resources.clone().unwrap_or_default();
     json!({ "memory_mb": resources.memory_mb, "vcores": resources.vcores, "others": resources.others })
 }

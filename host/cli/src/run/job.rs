@@ -73,9 +73,10 @@ pub async fn run(client: &Client, app: &Application, args: &Args, progress: &Pro
 
 impl Job<'_> {
     async fn drive(&mut self) -> anyhow::Result<()> {
-        let ask = Ask::new(self.args.job.size());
+        let ask = self.args.terms.apply(Ask::new(self.args.job.size()));
         let mut last_reply = Instant::now();
-        while self.tasks.ended() < self.tasks.count() {
+        // The rest of a gang could wait for ever for a task that has failed.
+        while self.tasks.ended() < self.tasks.count() && !(self.args.terms.gang && self.tasks.failures() > 0) {
             while let Some((_, container)) = self.held.pop_front_if(|(until, _)| *until <= Instant::now()) {
                 self.master.release(&container);
             }
@@ -104,7 +105,11 @@ impl Job<'_> {
     }
 
     fn take_in(&mut self, news: AllocateResponse) -> anyhow::Result<()> {
-        news.granted.iter().try_for_each(|grant| self.start(grant))?;
+        if let Some(rejection) = news.rejected.first() {
+            return Err(anyhow!("{}", rejection.reason));
+        }
+        let hosts = self.args.terms.hosts(&news.granted);
+        news.granted.iter().try_for_each(|grant| self.start(grant, hosts.as_deref()))?;
         for status in news.completed {
             let exit = status.exit.unwrap_or_default();
             if !is_blameless(&exit) {
@@ -118,7 +123,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn start(&mut self, grant: &Grant) -> anyhow::Result<()> {
+    fn start(&mut self, grant: &Grant, hosts: Option<&str>) -> anyhow::Result<()> {
         let Some(task) = self.tasks.take() else {
             self.master.release(&grant.container_id);
             return Ok(());
@@ -126,6 +131,7 @@ impl Job<'_> {
         let count = self.tasks.count();
         let launch = self.args.job.launch().env("HEDDLE_TASK_INDEX", task.to_string());
         let launch = launch.env("HEDDLE_TASK_COUNT", count.to_string());
+        let launch = hosts.into_iter().fold(launch, |launch, hosts| launch.env("HEDDLE_TASK_HOSTS", hosts));
         let printer = Printer::new(Label::Fixed(format!("{task:width$}", width = (count - 1).to_string().len())));
         let exit = watch::Sender::new(None);
         let (id, ending) =
@@ -145,7 +151,7 @@ impl Job<'_> {
                     format_args!("task {} did not start on {}, and will run elsewhere: {error}", run.task, run.node);
                 self.progress.once(format_args!("start on {}", run.node), notice);
                 self.held.push_back((Instant::now() + HOLD, container));
-                self.tasks.put_back(run.task);
+                self.run_again(run.task);
             }
             Ending::Exited { exit, .. } if is_failed_launch(&exit) => return Err(self.failed_launch(&exit)),
             Ending::Exited { exit, unread } => {
@@ -166,7 +172,20 @@ impl Job<'_> {
         let notice =
             format_args!("task {} was lost on {}, and will run again: {}", run.task, run.node, exit.diagnostics);
         self.progress.once(format_args!("{} on {}", exit.status, run.node), notice);
-        self.tasks.put_back(run.task);
+        self.run_again(run.task);
+    }
+
+    /// A gang's other tasks know this one's host, so all of them start again.
+    fn run_again(&mut self, task: u32) {
+        if !self.args.terms.gang {
+            return self.tasks.put_back(task);
+        }
+        for (container, run) in self.runs.drain() {
+            run.attendant.abort();
+            self.master.release(&container);
+        }
+        self.progress.once("gang", "the whole gang will start again");
+        self.tasks.put_all_back();
     }
 
     fn end(&mut self, run: &Run, exit: &Exit) {
@@ -182,7 +201,7 @@ impl Job<'_> {
         let program = Path::new(self.args.job.program());
         let hint = match std::path::absolute(program) {
             Ok(path) if program.is_relative() && path.is_file() => {
-                format!("; give its full path, {}", path.display())
+                format!("; give its full path, {}, or send it with --file", path.display())
             }
             _ => String::new(),
         };

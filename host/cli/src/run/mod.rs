@@ -5,6 +5,7 @@ mod job;
 mod progress;
 mod task;
 mod tasks;
+mod terms;
 
 use std::pin::pin;
 use std::process::ExitCode;
@@ -40,18 +41,23 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     tasks: u32,
     #[command(flatten)]
+    terms: terms::Terms,
+    #[command(flatten)]
     job: JobOptions,
     #[command(flatten)]
     target: Target,
 }
 
 pub async fn execute(args: Args) -> anyhow::Result<ExitCode> {
+    args.job.extras.check()?;
     let mut signals = StopSignals::catch()?;
     terminal::start_log(LevelFilter::WARN);
     if let Some(address) = args.target.named()? {
         return supervise(&args, &address, "", &mut signals).await;
     }
-    let config = args.target.conf.load()?;
+    let mut config = args.target.conf.load()?;
+    // The node is the user's own.
+    args.job.extras.executor.iter().for_each(|name| config.set("heddle.plugins.executor.allow", name));
     let folder = temporary_folder()?;
     let mut cluster = Cluster::start_embedded(config, folder.path()).await?;
     let address = Address::embedded(&cluster.address());

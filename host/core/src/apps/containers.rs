@@ -13,7 +13,7 @@ impl Cluster {
     }
 
     pub(crate) fn grant(&self, key: ContainerKey) -> Grant {
-        let Container { id, facts, request_id, version, grew, .. } = self.containers[key];
+        let Container { id, facts, request_id, version, grew, opportunistic, .. } = self.containers[key];
         Grant {
             id,
             node: self.nodes[facts.node].id.clone(),
@@ -26,6 +26,8 @@ impl Cluster {
             master: facts.master,
             http_port: self.nodes[facts.node].http_port,
             grew,
+            opportunistic,
+            tags: self.tags.of(key).to_vec(),
         }
     }
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use crate::exit::Exit;
 use crate::machine::{AppEvent, AttemptEvent, AttemptState, ContainerEvent, ContainerState};
 use crate::{
-    AppAcls, AppKey, AttemptId, Cluster, ContainerId, Endpoint, Error, FinalStatus, NodeId, NodeReport, Policy, Rejection, Resize,
-    Resources, Time, Wish, next_response_id, text,
+    AppAcls, AppKey, AttemptId, Cluster, ContainerId, Endpoint, Error, FinalStatus, NodeId, NodeReport, Policy,
+    Rejection, Resize, Resources, Time, Wish, next_response_id, text,
 };
 
 const MAX_URL_BYTES: usize = 4096;
@@ -29,6 +29,9 @@ pub struct Grant {
     pub http_port: u16,
     /// Whether its last resize made it larger.
     pub grew: bool,
+    pub opportunistic: bool,
+    /// Its allocation tags.
+    pub tags: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +56,7 @@ pub struct Allocate {
     pub avoid: Vec<String>,
     pub stop_avoiding: Vec<String>,
     pub resizes: Vec<Resize>,
+    pub reclasses: Vec<crate::Reclass>,
     /// Replaces the one that the AM registered, unless empty.
     pub tracking_url: String,
 }
@@ -142,7 +146,7 @@ impl Cluster {
         text::bounded("the tracking URL", &call.tracking_url, MAX_URL_BYTES)?;
         self.complete_amendments(key, &mut call.wishes)?;
         let asks = self.check_wishes(key, &call.wishes)?;
-        let terms = call.wishes.iter().map(|wish| self.check_terms(wish)).collect::<Result<Vec<_>, _>>()?;
+        let terms = call.wishes.iter().map(|wish| self.check_terms(key, wish)).collect::<Result<Vec<_>, _>>()?;
         self.check_ask_tags(key, &call.wishes)?;
         let avoids = self.check_avoids(key, &call.avoid, &call.stop_avoiding)?;
         call.release.iter().try_for_each(|&container| self.check_release(key, container))?;
@@ -154,7 +158,9 @@ impl Cluster {
         // The rest of a call can be taken twice, but a resize would fail the second time for its version.
         let taken = self.apps[key].news.open_call.get_or_insert_default();
         call.resizes.retain(|resize| !taken.contains(&(resize.id, resize.version)));
+        call.reclasses.retain(|reclass| !taken.contains(&(reclass.id, reclass.version)));
         taken.extend(call.resizes.iter().map(|resize| (resize.id, resize.version)));
+        taken.extend(call.reclasses.iter().map(|reclass| (reclass.id, reclass.version)));
         if !finishing {
             self.apps[key].record.progress = if call.progress > 0.0 { call.progress.min(1.0) } else { 0.0 };
             if !call.tracking_url.is_empty() {
@@ -164,9 +170,10 @@ impl Cluster {
                 self.set_avoids(key, places);
             }
             for ((facts, terms), wish) in asks.into_iter().zip(terms).zip(call.wishes) {
-                self.set_ask(facts, wish.count, wish.locality, terms);
+                self.set_wish(facts, wish, terms);
             }
-            self.take_resizes(key, &call.resizes);
+            self.take_resizes(key, &call.resizes, &call.reclasses);
+            self.grant_opportunistic(key);
         }
         // Last, since an AM that releases its own container ends its attempt.
         for container in call.release {
@@ -195,6 +202,7 @@ impl Cluster {
             return Ok(self.apps[key].news.last_answer.clone());
         }
         let headroom = policy.headroom(self, key).min(self.free()).at_least_zero();
+        self.grant_opportunistic(key);
         let gangs = self.take_complete_gangs(key);
         let news = &mut self.apps[key].news;
         news.granted.extend(gangs);

@@ -4,6 +4,7 @@ mod attempts;
 mod containers;
 mod control;
 pub(crate) mod master;
+pub(crate) mod opportunistic;
 pub(crate) mod record;
 pub(crate) mod resize;
 pub(crate) mod submit;

@@ -16,21 +16,26 @@ pub struct Resize {
 
 impl Cluster {
     /// As in YARN, one that cannot be done is reported in the answer and does not fail the call.
-    pub(crate) fn take_resizes(&mut self, app: AppKey, resizes: &[Resize]) {
+    pub(crate) fn take_resizes(&mut self, app: AppKey, resizes: &[Resize], reclasses: &[crate::Reclass]) {
         let mut seen = FxHashSet::default();
-        for resize in resizes {
-            let key = self.container_keys.get(&resize.id).copied().filter(|&key| {
+        let resizes = resizes.iter().map(|resize| (resize.id, resize.version, Ok(&resize.size)));
+        for (id, version, wish) in resizes.chain(reclasses.iter().map(|it| (it.id, it.version, Err(it.opportunistic))))
+        {
+            let key = self.container_keys.get(&id).copied().filter(|&key| {
                 self.containers[key].facts.app == app && self.containers[key].state != ContainerState::Allocated
             });
             let current_version = key.map_or(0, |key| self.containers[key].version);
             let outcome = match key {
                 None => Err("INVALID_CONTAINER_ID"),
-                Some(_) if resize.version != current_version => Err("INCORRECT_CONTAINER_VERSION_ERROR"),
+                Some(_) if version != current_version => Err("INCORRECT_CONTAINER_VERSION_ERROR"),
                 Some(key) if !seen.insert(key) => Err("UPDATE_OUTSTANDING_ERROR"),
-                Some(key) => self.resize_container(key, &resize.size).ok_or("RESOURCE_OUTSIDE_ALLOWED_RANGE"),
+                Some(key) => match wish {
+                    Ok(size) => self.resize_container(key, size).ok_or("RESOURCE_OUTSIDE_ALLOWED_RANGE"),
+                    Err(opportunistic) => self.reclass(key, opportunistic).ok_or("INVALID_EXECUTION_TYPE_CHANGE"),
+                },
             };
             if let Err(reason) = outcome {
-                self.apps[app].news.resize_errors.push(ResizeError { id: resize.id, reason, current_version });
+                self.apps[app].news.resize_errors.push(ResizeError { id, reason, current_version });
             }
         }
     }
@@ -46,7 +51,7 @@ impl Cluster {
         if let Some(earlier) = growth {
             self.cancel_ask(earlier);
         }
-        if shrinks {
+        if shrinks || self.containers[key].opportunistic {
             self.change_size(key, size);
             return Some(());
         }
@@ -72,10 +77,14 @@ impl Cluster {
         let more = self.remove_container(extra).facts.size;
         self.asks[ask].on_the_way = 0;
         self.cancel_ask(ask);
+        if self.containers[target].opportunistic {
+            self.set_opportunistic(target, false);
+            return self.change_size(target, more);
+        }
         self.change_size(target, self.containers[target].facts.size + more);
     }
 
-    fn change_size(&mut self, key: ContainerKey, size: Resources) {
+    pub(super) fn change_size(&mut self, key: ContainerKey, size: Resources) {
         self.container_event(key, ContainerEvent::ChangeResource);
         self.containers[key].grew = !size.fits_in(&self.containers[key].facts.size);
         self.set_container_size(key, size);

@@ -31,6 +31,7 @@ pub struct Wish {
     pub constraint: Option<Constraint>,
     /// Makes its containers a gang, which is granted whole or not at all. 0 lets it wait for as long as it takes.
     pub gang_timeout_ms: Option<u64>,
+    pub opportunistic: bool,
 }
 
 /// How much of the earlier wish a wish replaces. YARN's AMs send only the hosts and racks that have changed.
@@ -55,7 +56,7 @@ impl Cluster {
             }
             let Some(ask) = ask else { continue };
             if wish.scope == Scope::OnlyPlaces {
-                wish.size = self.settings.resources.name(&ask.facts.size);
+                (wish.size, wish.opportunistic) = (self.settings.resources.name(&ask.facts.size), ask.opportunistic);
                 wish.label = Some(self.partitions[ask.facts.partition].name.to_string());
                 (wish.locality.strict, wish.expected_run_ms) = (ask.locality.strict, ask.facts.expected_run_ms);
             }
@@ -83,6 +84,7 @@ impl Cluster {
         let maximum = self.max_allocation(queue);
         let check = |wish: &Wish| {
             let Wish { priority, request_id, count, expected_run_ms, .. } = *wish;
+            self.is_opportunistic(wish)?;
             // Giving an ask up must work even if its size or label is no longer allowed.
             let (mut size, mut partition) = (Resources::ZERO, PartitionKey::DEFAULT);
             if count > 0 {
@@ -119,11 +121,31 @@ impl Cluster {
         Ok(())
     }
 
+    /// As [`Cluster::set_ask`], for an ask of either kind.
+    pub(crate) fn set_wish(&mut self, facts: AskFacts, wish: Wish, terms: Option<Arc<Terms>>) {
+        let (name, opportunistic) = ((facts.priority, facts.request_id), self.is_opportunistic(&wish).unwrap_or(false));
+        let own = |cluster: &Cluster| cluster.apps[facts.app].asks.get(&name).copied();
+        if let Some(key) = own(self).filter(|&key| opportunistic || self.asks[key].opportunistic) {
+            self.cancel_ask(key);
+        }
+        if let Some(key) = own(self) {
+            self.asks[key].opportunistic = opportunistic;
+        }
+        if !opportunistic || wish.count == 0 {
+            return self.set_ask(facts, wish.count, wish.locality, terms);
+        }
+        let key = own(self).unwrap_or_else(|| self.asks.insert(Ask { opportunistic, ..Ask::new(facts) }));
+        self.apps[facts.app].asks.insert(name, key);
+        let ask = &mut self.asks[key];
+        (ask.facts, ask.wanted, ask.locality, ask.terms) = (facts, wish.count, wish.locality, None);
+    }
+
     pub(crate) fn set_ask(&mut self, facts: AskFacts, wanted: u32, locality: Locality, terms: Option<Arc<Terms>>) {
         let name = (facts.priority, facts.request_id);
         let differs = |ask: &Ask| (&ask.facts, &ask.terms) != (&facts, &terms);
         // To the scheduler, an ask of another shape is another ask.
-        if let Some(&key) = self.apps[facts.app].asks.get(&name).filter(|&&key| wanted == 0 || differs(&self.asks[key])) {
+        if let Some(&key) = self.apps[facts.app].asks.get(&name).filter(|&&key| wanted == 0 || differs(&self.asks[key]))
+        {
             self.cancel_ask(key);
         }
         if wanted == 0 {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::deadlines::Timer;
-use crate::{AskFacts, AskKey, Change, Cluster, ContainerId, ContainerKey, Locality, NodeFacts, NodeKey, Place, Terms, Time};
+use crate::{
+    AskFacts, AskKey, Change, Cluster, ContainerId, ContainerKey, Locality, NodeFacts, NodeKey, Place, Terms, Time,
+};
 
 pub(crate) struct Ask {
     pub facts: AskFacts,
@@ -20,6 +22,8 @@ pub(crate) struct Ask {
     pub holds: Vec<NodeKey>,
     /// The container that it grows.
     pub grows: Option<ContainerKey>,
+    /// It is never pending, so the scheduler does not see it.
+    pub opportunistic: bool,
     pub terms: Option<Arc<Terms>>,
     /// A gang's containers so far, with when each was allocated. They are among those on the way.
     pub gathered: Vec<(ContainerId, Time)>,
@@ -28,7 +32,19 @@ pub(crate) struct Ask {
 impl Ask {
     pub fn new(facts: AskFacts) -> Self {
         let (locality, holds, terms, gathered) = Default::default();
-        Ask { facts, locality, wanted: 0, on_the_way: 0, count: 0, listed: None, holds, grows: None, terms, gathered }
+        Ask {
+            facts,
+            locality,
+            wanted: 0,
+            on_the_way: 0,
+            count: 0,
+            listed: None,
+            holds,
+            grows: None,
+            opportunistic: false,
+            terms,
+            gathered,
+        }
     }
 
     /// The changes that add it to a scheduler's view.
@@ -61,7 +77,7 @@ impl Cluster {
     /// Recounts an ask as pending, and says whether its count changed.
     pub(crate) fn recount_ask(&mut self, key: AskKey) -> bool {
         let ask = &mut self.asks[key];
-        let count = ask.wanted.saturating_sub(ask.on_the_way);
+        let count = if ask.opportunistic { 0 } else { ask.wanted.saturating_sub(ask.on_the_way) };
         let more = i64::from(count) - i64::from(std::mem::replace(&mut ask.count, count));
         let totals = &mut self.partitions[ask.facts.partition].totals;
         totals.pending += ask.facts.size * more;

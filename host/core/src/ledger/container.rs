@@ -17,16 +17,25 @@ pub(crate) struct Container {
     /// It will be killed unless its shrunken node has room for it in time.
     pub overcommitted: bool,
     pub growth: Option<AskKey>,
+    /// It counts against nothing, and the scheduler does not know it.
+    pub opportunistic: bool,
+}
+
+impl Container {
+    /// What it adds to the totals.
+    pub fn charged(&self) -> Resources {
+        if self.opportunistic { Resources::ZERO } else { self.facts.size }
+    }
 }
 
 impl Cluster {
     pub(crate) fn add_container(&mut self, container: Container) -> ContainerKey {
-        let facts = container.facts;
+        let (facts, charged, is_listed) = (container.facts, container.charged(), !container.opportunistic);
         let key = self.containers.insert(container);
         self.nodes[facts.node].containers.push(key);
         self.apps[facts.app].containers.insert(key);
-        self.charge(&facts, facts.size, 1);
-        self.changes.push(Change::ContainerAdded(key, facts));
+        self.charge(&facts, charged, 1);
+        self.changes.extend(is_listed.then_some(Change::ContainerAdded(key, facts)));
         key
     }
 
@@ -41,16 +50,35 @@ impl Cluster {
         self.apps[facts.app].containers.remove(&key);
         self.apps[facts.app].doomed.remove(&key);
         self.untag_container(key, facts.node);
-        self.charge(facts, facts.size * -1, -1);
-        self.changes.push(Change::ContainerRemoved(key));
+        self.charge(facts, container.charged() * -1, -1);
+        self.changes.extend((!container.opportunistic).then_some(Change::ContainerRemoved(key)));
         container
     }
 
     pub(crate) fn set_container_size(&mut self, key: ContainerKey, size: Resources) {
         let facts = self.containers[key].facts;
-        self.charge(&facts, size - facts.size, 0);
         self.containers[key].facts.size = size;
-        self.changes.push(Change::ContainerResized(key, size));
+        if !self.containers[key].opportunistic {
+            self.charge(&facts, size - facts.size, 0);
+            self.changes.push(Change::ContainerResized(key, size));
+        }
+    }
+
+    /// To the scheduler, a promotion is a new container and a demotion is the end of one.
+    pub(crate) fn set_opportunistic(&mut self, key: ContainerKey, opportunistic: bool) {
+        let sequence = self.next_sequence();
+        let container = &mut self.containers[key];
+        (container.opportunistic, container.notice, container.overcommitted) = (opportunistic, None, false);
+        container.facts.sequence = sequence;
+        let facts = container.facts;
+        self.review_doom(key);
+        self.untag_container(key, facts.node);
+        self.charge(&facts, facts.size * if opportunistic { -1 } else { 1 }, 0);
+        self.changes.push(if opportunistic {
+            Change::ContainerRemoved(key)
+        } else {
+            Change::ContainerAdded(key, facts)
+        });
     }
 
     /// Keeps the list that the AM is told in step with a container's notice and overcommit mark.

@@ -23,6 +23,8 @@ pub(crate) struct Node {
     pub physical: Amounts,
     pub unhealthy: Option<String>,
     pub load: Load,
+    /// How many opportunistic containers its agent lets wait.
+    pub queue_limit: u32,
     /// As its agent reports them.
     pub label: String,
     pub attributes: BTreeMap<String, String>,
@@ -60,6 +62,7 @@ impl Node {
             physical: Amounts::default(),
             unhealthy: None,
             load: Load::default(),
+            queue_limit: 0,
             label: String::new(),
             attributes: BTreeMap::new(),
             listed: None,

@@ -83,7 +83,7 @@ impl Cluster {
         let mut victims = node.containers.clone();
         victims.sort_by_key(|&key| (self.containers[key].facts.master, Reverse(self.containers[key].facts.sequence)));
         victims.retain(|&key| {
-            let size = self.containers[key].facts.size;
+            let size = self.containers[key].charged();
             let helps = over.0.iter().zip(size.0).any(|(&over, amount)| over > 0 && amount > 0);
             if helps {
                 over -= size;

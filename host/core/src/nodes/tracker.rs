@@ -38,6 +38,8 @@ pub struct Report {
     /// Every running container, and those that have ended with their exits.
     pub containers: Vec<(ContainerId, Option<Exit>)>,
     pub load: Load,
+    /// How many opportunistic containers may wait on it.
+    pub queue_limit: u32,
     /// `None` leaves each as it was.
     pub label: Option<String>,
     pub attributes: Option<BTreeMap<String, String>>,
@@ -212,7 +214,7 @@ impl Cluster {
         let node = &mut self.nodes[key];
         node.unhealthy = report.unhealthy.clone().map(|report| text::tail(report, MAX_REPORT_BYTES));
         let cores = if report.load.cores.is_finite() { report.load.cores.max(0.0) } else { 0.0 };
-        node.load = Load { cores, ..report.load };
+        (node.load, node.queue_limit) = (Load { cores, ..report.load }, report.queue_limit);
         self.take_reported_labels(key, report.label.as_deref(), report.attributes.as_ref());
     }
 

@@ -23,6 +23,7 @@ pub struct Survivor {
     pub version: u32,
     pub allocated: Time,
     pub partition: String,
+    pub opportunistic: bool,
 }
 
 /// A node that was active when the earlier run ended.
@@ -65,7 +66,12 @@ impl Cluster {
     /// Takes the containers that an AM believes it has, as it registers again. It then hears the end of each of those
     /// exactly once, and of no other from an earlier run; those are killed.
     /// Its next call has `response_id`.
-    pub fn list_held(&mut self, id: AttemptId, held: Vec<(ContainerId, NodeId)>, response_id: u32) -> Result<(), Error> {
+    pub fn list_held(
+        &mut self,
+        id: AttemptId,
+        held: Vec<(ContainerId, NodeId)>,
+        response_id: u32,
+    ) -> Result<(), Error> {
         let key = self.current(id)?;
         let Some(absent) = self.apps[key].absent.as_mut().filter(|absent| !absent.is_listed) else { return Ok(()) };
         absent.is_listed = true;
@@ -205,7 +211,7 @@ impl Cluster {
     }
 
     fn add_survivor(&mut self, (app, node): (AppKey, NodeKey), survivor: Survivor, size: Resources, release: bool) {
-        let Survivor { id, priority, request_id, version, allocated, partition, .. } = survivor;
+        let Survivor { id, priority, request_id, version, allocated, partition, opportunistic, .. } = survivor;
         let facts = ContainerFacts {
             sequence: self.next_sequence(),
             app,
@@ -228,10 +234,13 @@ impl Cluster {
             overcommitted: false,
             growth: None,
             grew: false,
+            opportunistic,
         };
         let key = self.add_container(container);
         self.container_keys.insert(id, key);
-        self.tag_container(key);
+        if !opportunistic {
+            self.tag_container(key);
+        }
         self.note_app_on_node(app, node, true);
         if !facts.master {
             self.apps[app].untold += 1;

@@ -83,12 +83,15 @@ impl Applications for Handle {
     async fn get_application(&self, request: Request<v1::GetApplicationRequest>) -> Reply<v1::Application> {
         let (caller, request) = self.open(request).await?;
         let id = wire::parse(&request.application_id)?;
-        let (application, barrier) = match self.describe(caller.clone(), move |_, _| Ok(id)).await {
+        let (mut application, barrier) = match self.describe(caller.clone(), move |_, _| Ok(id)).await {
             Err(missing) if Reason::of(&missing) == Reason::NotFound => {
-                return self.past_application(caller, id, missing).await.map(Response::new);
+                let mut application = self.past_application(caller, id, missing).await?;
+                self.0.logs.describe(&mut application, heddle_transport::now_ms());
+                return Ok(Response::new(application));
             }
             described => described?,
         };
+        self.0.logs.describe(&mut application, heddle_transport::now_ms());
         // Callers act on these, so a restart should not undo them. A failed store does not stop a query, though.
         if application.finished != 0 || application.master_token.is_some() {
             let _ = stored(barrier).await;

@@ -43,6 +43,8 @@ impl Handle {
             node_token: Some(mint.node(attempt, user, grant)),
             http_port: grant.http_port.into(),
             grew: grant.grew,
+            opportunistic: grant.opportunistic,
+            tags: grant.tags.clone(),
         }
     }
 
@@ -61,7 +63,13 @@ impl Handle {
             reason: error.reason.into(),
             current_version: error.current_version,
         });
+        let rejected = answer.rejected.iter().map(|it| v1::allocate_response::Rejection {
+            priority: it.priority,
+            request_id: it.request_id,
+            reason: it.reason.clone(),
+        });
         v1::AllocateResponse {
+            rejected: rejected.collect(),
             response_id: answer.response_id,
             granted: answer.granted.iter().map(with_token).collect(),
             completed: completed.collect(),
@@ -84,7 +92,10 @@ impl Masters for Handle {
         let endpoint = Endpoint { host: request.host, port, tracking_url: request.tracking_url, nonce: request.nonce };
         let next_id = request.holdings.as_ref().map_or(0, |holdings| holdings.response_id);
         let held = request.holdings.map(wire::holdings).transpose()?;
+        let constraints = request.constraints.into_iter().map(|(tag, it)| Ok((tag, wire::constraint(it)?)));
+        let constraints = constraints.collect::<Result<_, Status>>()?;
         let register = move |state: &mut State| {
+            state.cluster.register_constraints(attempt, constraints)?;
             let registered = state.cluster.register_master(attempt, endpoint)?;
             held.map_or(Ok(()), |held| state.cluster.list_held(attempt, held, next_id)).map(|()| registered)
         };

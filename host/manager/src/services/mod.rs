@@ -5,13 +5,18 @@ mod applications;
 mod cluster;
 mod masters;
 mod queries;
+mod queue_settings;
+mod reservations;
 mod tracker;
 
 use heddle_proto::v1::admin_server::AdminServer;
 use heddle_proto::v1::applications_server::ApplicationsServer;
 use heddle_proto::v1::cluster_server::ClusterServer;
+use heddle_proto::v1::log_archive_server::LogArchiveServer;
 use heddle_proto::v1::masters_server::MastersServer;
 use heddle_proto::v1::plugins_server::PluginsServer;
+use heddle_proto::v1::queue_settings_server::QueueSettingsServer;
+use heddle_proto::v1::reservations_server::ReservationsServer;
 use heddle_proto::v1::tracker_server::TrackerServer;
 use heddle_transport::MAX_MESSAGE_BYTES;
 use tonic::service::Routes;
@@ -28,7 +33,10 @@ pub fn routes(handle: &Handle) -> Routes {
     Routes::new(AdminServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ApplicationsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ClusterServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(LogArchiveServer::new(handle.clone()))
         .add_service(MastersServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(PluginsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(QueueSettingsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(ReservationsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(TrackerServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
 }

@@ -46,6 +46,7 @@ impl Handle {
         message: v1::Registration,
         waker: Arc<Notify>,
     ) -> Result<v1::Orders, Status> {
+        self.0.logs.hear(&id, message.report.as_ref());
         let (registration, plugins) = wire::registration(message, self.0.racks.get().locate(&id.host).await)?;
         let (verdict, renewed) = self.hear(id, waker, plugins, 0, |cluster, id| cluster.register_node(id, registration)).await?;
         // A newer key, if one is on its way out, follows with the first heartbeat.
@@ -61,6 +62,7 @@ impl Handle {
     ) -> Result<v1::Orders, Status> {
         let v1::Heartbeat { response_id, report, container_key_id, node_key_id, renewed_digest, events } = message;
         self.0.history.add_events(events);
+        self.0.logs.hear(&id, report.as_ref());
         let (report, plugins) = wire::report(report)?;
         let take = move |cluster: &mut Cluster, id: &NodeId| cluster.heartbeat(id, response_id, report);
         let (verdict, renewed) = self.hear(id, waker, plugins, renewed_digest, take).await?;
@@ -126,6 +128,8 @@ impl Handle {
             signal: wire::signal_message(signal).into(),
         });
         let resize = resize.into_iter().map(|(id, size, version)| v1::orders::ResizeOrder {
+            opportunistic: resized.iter().any(|(grant, _)| grant.id == id && grant.opportunistic),
+            grew: resized.iter().any(|(grant, _)| grant.id == id && grant.grew),
             container_id: id.to_string(),
             size: Some(wire::resources(self.types(), &size)),
             version,

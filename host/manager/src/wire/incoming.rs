@@ -79,7 +79,7 @@ pub fn submission(request: v1::SubmitRequest) -> Result<Submission, Status> {
         failures_validity_ms: request.failures_validity_ms,
         keep_containers: request.keep_containers,
         acls: request.acls.map(|v1::Acls { view, modify }| AppAcls { view, modify }).unwrap_or_default(),
-        reservation: None,
+        reservation: parse_optional(&request.reservation_id)?,
     })
 }
 
@@ -96,21 +96,33 @@ pub fn allocate(request: v1::AllocateRequest) -> Result<Allocate, Status> {
     let resize = |resize: v1::Resize| {
         Ok(Resize { id: parse(&resize.container_id)?, version: resize.version, size: amounts(resize.size) })
     };
+    let reclass = |it: &v1::Resize| {
+        let reclass = |opportunistic| {
+            Ok(heddle_core::Reclass { id: parse(&it.container_id)?, version: it.version, opportunistic })
+        };
+        it.opportunistic.map(reclass)
+    };
     Ok(Allocate {
+        reclasses: request.resizes.iter().filter_map(reclass).collect::<Result<_, Status>>()?,
         response_id: request.response_id,
         progress: request.progress,
-        wishes: request.asks.into_iter().map(wish).collect(),
+        wishes: request.asks.into_iter().map(wish).collect::<Result<_, _>>()?,
         release: parse_all(&request.release)?,
         avoid: request.avoid,
         stop_avoiding: request.stop_avoiding,
-        resizes: request.resizes.into_iter().map(resize).collect::<Result<_, Status>>()?,
+        resizes: request
+            .resizes
+            .into_iter()
+            .filter(|it| it.opportunistic.is_none())
+            .map(resize)
+            .collect::<Result<_, Status>>()?,
         tracking_url: request.tracking_url,
     })
 }
 
-fn wish(ask: v1::Ask) -> Wish {
+fn wish(ask: v1::Ask) -> Result<Wish, Status> {
     let place = |place: v1::ask::Place| Place { name: place.name, count: place.count, relax: !place.hosts_only };
-    Wish {
+    Ok(Wish {
         scope: match (ask.amend, &ask.size) {
             (false, _) => Scope::Whole,
             (true, Some(_)) => Scope::KeepPlaces,
@@ -123,8 +135,11 @@ fn wish(ask: v1::Ask) -> Wish {
         label: ask.partition,
         locality: Locality { places: ask.places.into_iter().map(place).collect(), strict: ask.strict },
         expected_run_ms: ask.expected_run_ms,
-        ..Wish::default()
-    }
+        tags: ask.tags,
+        constraint: ask.constraint.map(super::constraint).transpose()?,
+        gang_timeout_ms: ask.gang_timeout_ms,
+        opportunistic: ask.opportunistic,
+    })
 }
 
 pub fn unregistration(request: v1::FinishRequest) -> Unregistration {
@@ -158,8 +173,18 @@ pub fn registration(message: v1::Registration, location: Location) -> Result<(Re
 }
 
 fn survivor(message: v1::Survivor) -> Result<Survivor, Status> {
-    let v1::Survivor { container_id, size, priority, request_id, version, allocated, partition } = message;
-    Ok(Survivor { id: parse(&container_id)?, size: amounts(size), priority, request_id, version, allocated, partition })
+    let v1::Survivor { container_id, size, priority, request_id, version, allocated, partition, opportunistic } =
+        message;
+    Ok(Survivor {
+        id: parse(&container_id)?,
+        size: amounts(size),
+        priority,
+        request_id,
+        version,
+        allocated,
+        partition,
+        opportunistic,
+    })
 }
 
 pub fn holdings(message: v1::Holdings) -> Result<Vec<(ContainerId, NodeId)>, Status> {
@@ -176,6 +201,7 @@ pub fn report(message: Option<v1::NodeReport>) -> Result<(Report, Plugins), Stat
         unhealthy: message.unhealthy,
         containers: message.containers.into_iter().map(container).collect::<Result<_, Status>>()?,
         load: Load { memory_mb, cores },
+        queue_limit: message.queue_limit,
         label: message.label,
         attributes: message.attributes.map(|attributes| attributes.values),
     };

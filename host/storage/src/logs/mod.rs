@@ -91,6 +91,11 @@ impl Archive {
         }))
     }
 
+    /// Calls a secure HDFS as a principal, with its keytab.
+    pub fn with_login(self, login: Option<[String; 2]>) -> Archive {
+        Archive { storage: Storage { login, ..Storage::clone(&self.storage) }.into(), ..self }
+    }
+
     /// As [`Storage::with_tokens`].
     pub fn with_tokens(&self, tokens: &[u8]) -> Archive {
         Archive { storage: self.storage.with_tokens(tokens), ..self.clone() }

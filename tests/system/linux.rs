@@ -1,0 +1,195 @@
+//! The `linux` executor, with real users and cgroups.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::time::Instant;
+
+use heddle_proto::v1;
+use heddle_proto::v1::local_resource::Kind::{Archive, File};
+use heddle_proto::v1::local_resource::Visibility::{Application, Private, Public};
+use heddle_proto::v1::orders::ResizeOrder;
+
+use crate::harness::{Process, Signal, eventually, until};
+use crate::needs::{HOG, USERS, cgroup_version, cgroups_in, claim, own_cgroup, privileged, sh, start_with, succeed};
+use crate::sources::{local, tar, with};
+use crate::stand::{assert_exit, size};
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_container_is_its_users_and_no_other_user_can_read_its_files() {
+    let Some(mut stand) = privileged().await else { return };
+    start_with(&mut stand, "linux", &[("heddle.plugins.executor.allow", "default")]);
+    let [owner, stranger] = USERS;
+    let source = |name, kind, visibility| local(&stand.sandbox.write(name, tar(&[("inner", "text")])), kind, visibility);
+    let line = "id -un; id -G; echo mine > own; echo log > /dev/stderr; readlink -f own private/inner app $LOG_DIRS/stderr container_tokens; \
+        readlink -f public/inner; sleep 600";
+    let launch = with(v1::Launch { credentials: b"HDTS\0\0\0".into(), ..sh(line) }, &[
+        ("private", &source("private.tar", Archive, Private)),
+        ("app", &source("app", File, Application)),
+        ("public", &source("public.tar", Archive, Public)),
+    ]);
+    let first = claim(&stand, owner, 2, 256);
+    stand.start_as(first.clone(), launch).await;
+    let output = eventually("it has said where its files are", || Some(stand.stdout(&first.container.to_string())).filter(|it| it.lines().count() == 8));
+    let lines: Vec<_> = output.lines().collect();
+    assert_eq!(lines[..2], [owner, "1"]);
+
+    let (secrets, public) = (lines[2..7].join(" "), lines[7]);
+    let snoop = sh(&format!("for f in {secrets} {public}; do cat $f >/dev/null && printf y || printf n; done; chmod u+w {public} || printf n"));
+    assert_eq!(stand.run_as(claim(&stand, stranger, 2, 256), snoop.clone()).await.1, "nnnnnyn");
+    assert_eq!(stand.run_as(claim(&stand, owner, 3, 256), snoop).await.1, "yyyyyyn");
+    assert_eq!([lines[3], public].map(|path| fs::metadata(path).unwrap().uid()), [1, 0]);
+
+    let roots = stand.sandbox.write("roots", "");
+    fs::set_permissions(&roots, fs::Permissions::from_mode(0o640)).unwrap();
+    for (number, path) in (3..).zip([roots, lines[2].into()]) {
+        let launch = with(sh("cat x"), &[("x", &local(&path, File, Private))]);
+        assert_exit(&stand.run_as(claim(&stand, stranger, number, 256), launch).await.0, -1000, "Permission denied");
+    }
+    for (user, cause) in [("root", "as root is not allowed"), ("bin", "is banned"), ("sys", "below the minimum"), ("alice", "not found")] {
+        assert_exit(&stand.run_as(claim(&stand, user, 2, 256), sh("true")).await.0, -1000, cause);
+    }
+    let as_agent = v1::Launch { executor: "default".into(), ..sh("true") };
+    assert_exit(&stand.run_as(claim(&stand, owner, 4, 256), as_agent).await.0, -1000, "other containers here run as 1");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_cgroup_holds_a_container_to_its_memory_its_processor_share_and_its_processes() {
+    let Some(mut stand) = privileged().await else { return };
+    let vcores = (10 * std::thread::available_parallelism().unwrap().get()).to_string();
+    start_with(&mut stand, "linux", &[
+        ("yarn.nodemanager.pmem-check-enabled", "false"),
+        ("yarn.nodemanager.resource.cpu-vcores", &vcores),
+        ("yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage", "true"),
+        ("yarn.nodemanager.linux-container-executor.cgroups.max-processes", "20"),
+    ]);
+    let roomy = |number, memory_mb| {
+        let mut claim = claim(&stand, "nobody", number, memory_mb);
+        claim.size.vcores = 10;
+        claim
+    };
+    for (number, line) in [(2, format!("exec {HOG}")), (3, format!("{HOG}; sleep 600"))] {
+        assert_exit(&stand.run_as(roomy(number, 64), sh(&line)).await.0, -104, " MB of 64 MB physical memory used");
+    }
+
+    let started = Instant::now();
+    let spin = sh("sh -c 'while :; do :; done' & sleep 3; cut -d' ' -f14,15 /proc/$!/stat");
+    let (_, ticks) = stand.run_as(claim(&stand, "nobody", 4, 64), spin).await;
+    let seconds = ticks.split_whitespace().map(|it| it.parse::<f64>().unwrap()).sum::<f64>() / 100.0;
+    assert!(seconds > 0.0 && seconds < 0.1 * started.elapsed().as_secs_f64() + 0.05, "{seconds} s of a tenth of a processor");
+
+    let (exit, started) = stand.run_as(roomy(5, 64), sh("for i in $(seq 50); do sleep 600 & echo $i; done")).await;
+    assert!(exit.status != 0 && (10..20).contains(&started.lines().count()), "{exit:?}");
+
+    let grown = roomy(6, 64);
+    let id = grown.container.to_string();
+    stand.start_as(grown, sh(&format!("cat /proc/self/cgroup; {}; dd if=/dev/zero of=/dev/null bs=100M count=1", stand.sandbox.wait_for("go")))).await;
+    let cgroups = eventually("it runs", || Some(cgroups_in(&stand.stdout(&id))).filter(|it| !it.is_empty()));
+    let size = Some(v1::Resources { vcores: 10, ..size(256, 0) });
+    stand.order(v1::Orders { resize: vec![ResizeOrder { container_id: id.clone(), size, version: 1, ..Default::default() }], ..Default::default() });
+    let limits = || cgroups.iter().flat_map(|dir| ["memory.max", "memory.limit_in_bytes"].map(|name| fs::read_to_string(dir.join(name))));
+    until("its limit has grown", || limits().flatten().any(|limit| limit == "268435456\n"));
+    stand.sandbox.write("go", "");
+    assert_eq!(stand.exit(&id), v1::Exit::default());
+    assert!(cgroups.iter().all(|dir| !dir.exists()) && stand.processes().is_empty());
+
+    let agent = stand.agent.take().unwrap();
+    agent.signal(Signal::TERM);
+    agent.wait().success();
+    assert!(cgroups.iter().all(|dir| !dir.parent().unwrap().exists()));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_cgroup_outlasts_its_agent_and_goes_with_its_container() {
+    let Some(mut stand) = privileged().await else { return };
+    let keys = [("yarn.nodemanager.recovery.enabled", "true")];
+    start_with(&mut stand, "linux", &keys);
+    let claim = claim(&stand, "nobody", 2, 64);
+    let id = claim.container.to_string();
+    stand.start_as(claim, sh(&format!("cat /proc/self/cgroup; {}; exec {HOG}", stand.sandbox.wait_for("go")))).await;
+    let cgroups = eventually("it runs", || Some(cgroups_in(&stand.stdout(&id))).filter(|it| !it.is_empty()));
+
+    stand.kill_agent();
+    stand.sandbox.write("go", "");
+    until("its cgroup has gone", || cgroups.iter().all(|dir| !dir.exists()));
+    start_with(&mut stand, "linux", &keys);
+    assert_exit(&stand.exit(&id), -104, " MB of 64 MB");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_cgroup_that_is_delegated_to_the_agent_is_enough() {
+    let Some(stand) = privileged().await else { return };
+    let own = own_cgroup("memory").join(format!("delegated-{}", std::process::id()));
+    fs::create_dir(&own).unwrap();
+    let mut command = stand.sandbox.program("sh");
+    command.args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$@""#]).arg(&own).arg(env!("CARGO_BIN_EXE_heddle"));
+    command.args(["run", "--executor", "linux", "--", "sh", "-c", "id -un; cat /proc/self/cgroup"]).env("HADOOP_USER_NAME", "nobody");
+    let output = Process::spawn(&stand.sandbox, &mut command).wait();
+    if cgroup_version() == Some(2) {
+        until("the agent's own is empty", || fs::remove_dir(own.join("heddle-agent")).is_ok());
+    }
+    until("nothing is left in it", || fs::remove_dir(&own).is_ok());
+    let output = output.success();
+    assert!(output.contains("nobody") && output.contains(&format!("delegated-{}/heddle-", std::process::id())), "{output}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_full_disk_fails_one_container_and_gets_no_more_until_it_has_room() {
+    let Some(mut stand) = privileged().await else { return };
+    let [small, large] = ["small", "large"].map(|name| stand.sandbox.path(name));
+    fs::create_dir(&small).unwrap();
+    succeed(std::process::Command::new("mount").args(["-t", "tmpfs", "-o", "size=2m,mode=755", "tmpfs"]).arg(&small));
+    let _mounted = Mounted(small.clone());
+    let keys = |dirs: &str| {
+        [
+            ("yarn.nodemanager.local-dirs", &*dirs.to_owned().leak()),
+            ("yarn.nodemanager.disk-health-checker.interval-ms", "100"),
+            ("yarn.nodemanager.disk-health-checker.min-free-space-per-disk-mb", "1"),
+        ]
+    };
+    start_with(&mut stand, "linux", &keys(small.to_str().unwrap()));
+    let launch = with(sh("true"), &[("x", &local(&stand.sandbox.write("big", vec![1; 3 << 20]), File, Private))]);
+    assert_exit(&stand.run_as(claim(&stand, "nobody", 2, 64), launch).await.0, -1000, "No space left on device");
+    fs::write(small.join("filler"), vec![1; 3 << 19]).unwrap();
+    until("the node is out", || stand.unhealthy().is_some_and(|report| report.contains("MB free, below 1 MB")));
+
+    drop(stand.agent.take());
+    start_with(&mut stand, "linux", &keys(&format!("{},{}", small.display(), large.display())));
+    let mut number = 2;
+    let mut dirs = async || {
+        number += 1;
+        stand.run_as(claim(&stand, "nobody", number, 64), sh("echo $LOCAL_DIRS")).await.1
+    };
+    assert!(!dirs().await.contains("/small/"));
+    fs::remove_file(small.join("filler")).unwrap();
+    let started = Instant::now();
+    while !dirs().await.contains("/small/") {
+        assert!(started.elapsed().as_secs() < 90, "the disk never came back");
+    }
+}
+
+struct Mounted(std::path::PathBuf);
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        _ = std::process::Command::new("umount").arg("-l").arg(&self.0).status();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_agent_without_privileges_says_which_it_lacks() {
+    let Some(stand) = privileged().await else { return };
+    let (data, program) = (stand.sandbox.path("data"), stand.sandbox.path("heddle"));
+    fs::create_dir(&data).unwrap();
+    std::os::unix::fs::chown(&data, Some(65534), None).unwrap();
+    // Another user may be unable to reach the build folder.
+    fs::hard_link(env!("CARGO_BIN_EXE_heddle"), &program).or_else(|_| fs::copy(env!("CARGO_BIN_EXE_heddle"), &program).map(drop)).unwrap();
+    let cache = data.join("cache");
+    succeed(std::process::Command::new("sh").args(["-c", r#"mkdir "$1"; cp "$0"/cache/heddle/*.cwasm "$1"; chown -R 65534 "$1""#, env!("CARGO_TARGET_TMPDIR")]).arg(&cache));
+    stand.write_keys(&[("heddle.plugins.executor.use", "linux"), ("heddle.plugins.cache-dir", cache.to_str().unwrap())]);
+    let mut command = stand.sandbox.program(program);
+    std::os::unix::process::CommandExt::uid(&mut command, 65534).args(["agent", "--conf", "conf", "--data", "data"]);
+    let agent = Process::spawn(&stand.sandbox, command.env("HEDDLE_ADDRESS", &stand.manager_address));
+    let report = stand.registration(0).report.unwrap().unhealthy.unwrap();
+    assert!(report.contains("the executor linux cannot work: cannot create the cgroup"), "{report}");
+    assert!(agent.stderr().contains("the agent is not root"), "{}", agent.stderr());
+}

@@ -1,0 +1,111 @@
+//! Owns what the tests need of the machine: programs, which are fetched, and privileges, which it may lack.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use heddle_proto::v1;
+use heddle_token::ContainerClaim;
+
+use crate::harness::Keys;
+use crate::stand::{Stand, argv, size};
+
+/// Set in the virtual machine, where nothing may be left untried.
+pub const GUEST: &str = "HEDDLE_TEST_GUEST";
+
+/// Two users that every Debian has. The first is below the minimum id.
+pub const USERS: [&str; 2] = ["daemon", "nobody"];
+
+const KEYS: Keys = &[
+    ("yarn.nodemanager.linux-container-executor.allowed.system.users", "daemon,root"),
+    ("yarn.nodemanager.container-monitor.interval-ms", "100"),
+];
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().into()
+}
+
+/// The folder of one of the things that `tests/system/fetch` knows.
+pub fn fetched(name: &str) -> PathBuf {
+    if std::env::var_os(GUEST).is_none() {
+        succeed(Command::new(repository().join("tests/system/fetch")).arg(name));
+    }
+    repository().join(".tools/system").join(name)
+}
+
+/// Where a fetched program finds the libraries that came with it.
+pub fn libraries(fetched: &Path) -> String {
+    format!("{0}/usr/lib/{1}-linux-gnu:{0}/lib/{1}-linux-gnu", fetched.display(), std::env::consts::ARCH)
+}
+
+/// Gives its stdout.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// The version of cgroups in which a test here can make them beneath its own, if there is one.
+pub fn cgroup_version() -> Option<u8> {
+    let own = fs::read_to_string("/proc/self/cgroup").unwrap();
+    let version = if own.contains("memory") { 1 } else { 2 };
+    let can_write = rustix::fs::access(own_cgroup("memory"), rustix::fs::Access::WRITE_OK).is_ok();
+    // In version 2, only the top cgroup can both hold the tests and pass controllers down.
+    let can_divide = version == 1 || !own_cgroup("memory").join("cgroup.type").exists();
+    (rustix::process::geteuid().is_root() && can_write && can_divide).then_some(version)
+}
+
+pub fn own_cgroup(controller: &str) -> PathBuf {
+    let own = fs::read_to_string("/proc/self/cgroup").unwrap();
+    let lines = || own.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    match lines().find(|(names, _)| names.split(',').any(|name| name == controller)) {
+        Some((_, path)) => format!("/sys/fs/cgroup/{controller}{path}").into(),
+        None => format!("/sys/fs/cgroup{}", lines().next_back().unwrap().1).into(),
+    }
+}
+
+/// Says so past the test runner's capture.
+pub fn not_tried(why: &str) {
+    assert!(std::env::var_os(GUEST).is_none(), "{why}");
+    writeln!(std::io::stderr(), "NOT TRIED HERE, only under QEMU: {}: {why}", std::thread::current().name().unwrap()).unwrap();
+}
+
+/// A stand with no agent yet, whose folder other users can enter. `None` if containers cannot be isolated here.
+pub async fn privileged() -> Option<Stand> {
+    if cgroup_version().is_none() {
+        not_tried("it needs root, and cgroups to divide");
+        return None;
+    }
+    let stand = Stand::without_agent().await;
+    fs::set_permissions(stand.sandbox.path(""), fs::Permissions::from_mode(0o755)).unwrap();
+    Some(stand)
+}
+
+pub fn start_with(stand: &mut Stand, executor: &str, keys: Keys) {
+    let registration = stand.next_agent(&[KEYS, &[("heddle.plugins.executor.use", executor)], keys].concat());
+    assert_eq!(registration.report.unwrap().unhealthy, None);
+}
+
+/// Each user has an application of their own.
+pub fn claim(stand: &Stand, user: &str, number: u32, memory_mb: i64) -> ContainerClaim {
+    let app = user.bytes().map(u32::from).sum::<u32>();
+    let claim = stand.claim(&format!("container_1_{app:04}_01_{number:06}"));
+    ContainerClaim { user: user.into(), size: size(memory_mb, 0), ..claim }
+}
+
+/// A line that BusyBox's shell can run too.
+pub fn sh(line: &str) -> v1::Launch {
+    argv(&["sh", "-c", line])
+}
+
+/// It takes 200 MB.
+pub const HOG: &str = "dd if=/dev/zero of=/dev/null bs=200M count=1000000";
+
+/// The folders of the cgroup that a line of `/proc/self/cgroup` in `text` names for a container.
+pub fn cgroups_in(text: &str) -> Vec<PathBuf> {
+    let named = text.lines().filter(|line| line.contains("/container_")).filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    named.map(|(controllers, path)| format!("/sys/fs/cgroup/{controllers}{path}").into()).filter(|it: &PathBuf| it.exists()).collect()
+}
