@@ -12,7 +12,9 @@ impl Secure {
     fn start(keys: Keys) -> Secure {
         let sandbox = Sandbox::new();
         let hosts = "--host 127.0.0.1,localhost --host elsewhere";
-        for command in [format!("ours {hosts} --user ann --user bob --user boss"), format!("theirs {hosts} --user boss")] {
+        for command in
+            [format!("ours {hosts} --user ann --user bob --user boss"), format!("theirs {hosts} --user boss")]
+        {
             sandbox.heddle(&Vec::from_iter(format!("admin credentials {command}").split(' '))).success();
         }
         let own = [
@@ -46,7 +48,9 @@ impl Secure {
 fn a_job_runs_over_tls_as_the_user_of_its_token_and_each_change_is_in_the_audit_log() {
     let secure = Secure::start(&[]);
     let agent = secure.start_agent("ours/hosts/127.0.0.1");
-    assert!(secure.by("ann", &["run", "--", "sh", "-c", "echo $USER has a secret"]).success().contains("ann has a secret"));
+    assert!(
+        secure.by("ann", &["run", "--", "sh", "-c", "echo $USER has a secret"]).success().contains("ann has a secret")
+    );
     let app = secure.by("bob", &["app", "list", "--json"]).json()[0].take();
     assert_eq!((&app["user"], &app["hidden"]), (&"ann".into(), &true.into()));
     let id = text(&app["id"]);
@@ -110,8 +114,13 @@ fn credentials_let_a_daemon_listen_beyond_loopback() {
     };
     assert!(check("").stdout.contains("is not a loopback address"));
     let report = check("../ours/hosts/elsewhere").success();
-    assert!(report.contains("any user may install plugins") && report.contains("any user may read and kill"), "{report}");
+    assert!(
+        report.contains("any user may install plugins") && report.contains("any user may read and kill"),
+        "{report}"
+    );
     assert!(check("../ours/users/ann").stdout.contains("cert.pem"));
-    assert!(sandbox.heddle(&["admin", "credentials", "new", "--host", "a", "--user", "../b"]).refusal().contains("../b"));
+    assert!(
+        sandbox.heddle(&["admin", "credentials", "new", "--host", "a", "--user", "../b"]).refusal().contains("../b")
+    );
     assert!(!sandbox.path("new").exists());
 }

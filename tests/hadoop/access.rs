@@ -27,7 +27,7 @@ const TABLE: [(&str, &str); 5] = [
     (
         "bob ann boss",
         "Cluster/; Applications/NewApplication; Applications/Submit; Applications/ListApplications; Plugins/History;
-         Inspection/GetNode; QueueSettings/Get; Reservations/; Applications/GetApplication;
+         Inspection/GetNode; Reservations/; Applications/GetApplication;
          ApplicationClientProtocol/; HAServiceProtocol/; ResourceManagerAdministrationProtocol/getGroupsForUser;
          ResourceManagerAdministrationProtocol/checkForDecommissioningNodes;
          GET /ws/v1/cluster/; POST /ws/v1/cluster/apps; POST /ws/v1/cluster/reservation; GET /ws/v1/node/; GET /cluster;
@@ -37,7 +37,7 @@ const TABLE: [(&str, &str); 5] = [
         "ann boss",
         "Applications/Kill; Applications/Move; Applications/Set; Applications/FailAttempt; Applications/ListContainers;
          Applications/GetContainer; Applications/SignalContainer; Applications/ListEvents; Containers/ReadLogs;
-         Inspection/ListLogs; Inspection/ReadLog;
+         Inspection/ListLogs; Inspection/ReadLog; LogArchive/;
          ApplicationClientProtocol/force; ApplicationClientProtocol/fail; ApplicationClientProtocol/move;
          ApplicationClientProtocol/updateApplication; ApplicationClientProtocol/signal;
          ApplicationClientProtocol/getApplicationAttempt; ApplicationClientProtocol/getContainer;
@@ -47,9 +47,12 @@ const TABLE: [(&str, &str); 5] = [
     (
         "boss",
         "Admin/; Plugins/; QueueSettings/; ResourceManagerAdministrationProtocol/; POST /ws/v1/cluster/nodes;
-         PUT /ws/v1/cluster/scheduler-conf; POST /ws/v1/cluster/scheduler-conf; GET /ws/v1/cluster/scheduler-conf/format",
+         PUT /ws/v1/cluster/scheduler-conf; POST /ws/v1/cluster/scheduler-conf; GET /ws/v1/cluster/scheduler-conf",
     ),
-    ("", "Masters/; Containers/; Timeline/; Tracker/; ApplicationMasterProtocol/; ContainerManagementProtocol/; ResourceTracker/"),
+    (
+        "",
+        "Masters/; Containers/; Timeline/; Tracker/; ApplicationMasterProtocol/; ContainerManagementProtocol/; ResourceTracker/",
+    ),
 ];
 
 /// One try, which says whether the caller got through. It may then fail for another reason.
@@ -76,7 +79,9 @@ impl Subject {
 
     /// Every method in the protos. Nearly all that are about something have its id first.
     fn grpc(&self) -> Vec<(String, Try<'_>)> {
-        let protos = fs::read_dir(source("proto/heddle/v1")).unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+        let protos = fs::read_dir(source("proto/heddle/v1"))
+            .unwrap()
+            .map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
         let (protos, mut service, mut tries) = (String::from_iter(protos), "", Vec::new());
         for line in protos.lines() {
             let method = match Vec::from_iter(line.trim().split([' ', '(']))[..] {
@@ -92,15 +97,24 @@ impl Subject {
             let request = match (service, method) {
                 ("Tracker", _) => self.realm.agent.address.encode_to_vec(),
                 (_, "FailAttempt") => self.attempt.encode_to_vec(),
-                (_, "SignalContainer") => v1::SignalContainerRequest { container_id: self.container.clone(), signal: 1 }.encode_to_vec(),
-                (_, "ListContainers" | "ReadLogs" | "ListEvents" | "Kill" | "Move" | "SetPriority" | "SetDeadline") => self.app.encode_to_vec(),
-                (_, "GetContainer") | ("Containers" | "Timeline" | "Inspection", "Stop" | "GetStatus" | "Publish" | "ListLogs" | "ReadLog") => {
-                    self.container.encode_to_vec()
+                (_, "SignalContainer") => {
+                    v1::SignalContainerRequest { container_id: self.container.clone(), signal: 1 }.encode_to_vec()
                 }
+                (
+                    _,
+                    "ListContainers" | "ReadLogs" | "ReadArchivedLogs" | "ListEvents" | "Kill" | "Move" | "SetPriority"
+                    | "SetDeadline",
+                ) => self.app.encode_to_vec(),
+                (_, "GetContainer")
+                | (
+                    "Containers" | "Timeline" | "Inspection",
+                    "Stop" | "GetStatus" | "Publish" | "ListLogs" | "ReadLog",
+                ) => self.container.encode_to_vec(),
                 _ => Vec::new(),
             };
             let path = format!("/heddle.v1.{service}/{method}");
-            let attempt = move |user: &str| block_on(async { grpc_admits(&self.client(user, address), &path, &request).await });
+            let attempt =
+                move |user: &str| block_on(async { grpc_admits(&self.client(user, address), &path, &request).await });
             tries.push((format!("{service}/{method}"), Box::new(attempt) as Try));
         }
         tries
@@ -125,17 +139,34 @@ impl Subject {
             let request = match &*method {
                 "signalToContainer" => yarn::SignalRequest { container, command: 1 }.encode_to_vec(),
                 "getContainerReport" => yarn::ContainerRequest { container }.encode_to_vec(),
-                "getContainers" | "getApplicationAttemptReport" | "failApplicationAttempt" => yarn::AttemptRequest { attempt }.encode_to_vec(),
+                "getContainers" | "getApplicationAttemptReport" | "failApplicationAttempt" => {
+                    yarn::AttemptRequest { attempt }.encode_to_vec()
+                }
                 "updateApplicationTimeouts" => {
-                    let timeouts = vec![yarn::Expiry { time: "2100-01-01T00:00:00.000+0000".into(), ..Default::default() }];
+                    let timeouts =
+                        vec![yarn::Expiry { time: "2100-01-01T00:00:00.000+0000".into(), ..Default::default() }];
                     yarn::TimeoutsRequest { app, timeouts }.encode_to_vec()
                 }
-                "nodeHeartbeat" => yarn::HeartbeatRequest { status: yarn::NodeStatus { node, ..Default::default() }, ..Default::default() }.encode_to_vec(),
+                "updateNodeResource" => yarn::ResizeNodesRequest {
+                    nodes: vec![yarn::resize_nodes_request::Entry { node, ..Default::default() }],
+                }
+                .encode_to_vec(),
+                "mapAttributesToNodes" => {
+                    yarn::AttributesRequest { hosts: vec![Default::default()], ..Default::default() }.encode_to_vec()
+                }
+                "nodeHeartbeat" => yarn::HeartbeatRequest {
+                    status: yarn::NodeStatus { node, ..Default::default() },
+                    ..Default::default()
+                }
+                .encode_to_vec(),
                 _ if door.1 == protocol::TRACKER => yarn::UnregisterNodeRequest { node }.encode_to_vec(),
                 _ if expected(&format!("{name}/{method}")) == "ann boss" => yarn::AppRequest { app }.encode_to_vec(),
                 _ => Vec::new(),
             };
-            (format!("{name}/{method}"), Box::new(move |user: &str| block_on(self.ipc_admits(user, door, &method, &request))) as Try)
+            (
+                format!("{name}/{method}"),
+                Box::new(move |user: &str| block_on(self.ipc_admits(user, door, &method, &request))) as Try,
+            )
         });
         tries.collect()
     }
@@ -154,7 +185,9 @@ impl Subject {
         };
         match call.await {
             Ok(()) => true,
-            Err(ClientError::Exception(thrown)) => !thrown.class.contains("AccessControl") && !is_denial(&thrown.message),
+            Err(ClientError::Exception(thrown)) => {
+                !thrown.class.contains("AccessControl") && !is_denial(&thrown.message)
+            }
             Err(other) => panic!("{method}: {other}"),
         }
     }
@@ -168,11 +201,19 @@ impl Subject {
                 root = ["/ws/v1/cluster", "/ws/v1/node"].into_iter().find(|root| line.contains(root)).unwrap_or("");
             }
             let [_, methods, routes, outcome, _] = Vec::from_iter(line.split('|'))[..] else { continue };
-            for route in routes.split('`').skip(1).step_by(2).filter(|route| route.starts_with('/') && !outcome.contains("Not supported")) {
+            for route in routes
+                .split('`')
+                .skip(1)
+                .step_by(2)
+                .filter(|route| route.starts_with('/') && !outcome.contains("Not supported"))
+            {
                 names.extend(methods.split(',').map(|method| format!("{} {root}{route}", method.trim())));
             }
         }
-        names.into_iter().map(|name| (name.clone(), Box::new(move |user: &str| self.http_admits(user, &name)) as Try)).collect()
+        names
+            .into_iter()
+            .map(|name| (name.clone(), Box::new(move |user: &str| self.http_admits(user, &name)) as Try))
+            .collect()
     }
 
     fn http_admits(&self, user: &str, name: &str) -> bool {
@@ -209,7 +250,11 @@ async fn grpc_admits(client: &Client, path: &str, request: &[u8]) -> bool {
     let outcome = client.call(|link| async {
         let (mut grpc, codec) = (tonic::client::Grpc::new(link), tonic_prost::ProstCodec::<Raw, ()>::default());
         grpc.ready().await.unwrap();
-        let call = grpc.server_streaming(tonic::Request::new(Raw(request.into())), PathAndQuery::try_from(path).unwrap(), codec);
+        let call = grpc.server_streaming(
+            tonic::Request::new(Raw(request.into())),
+            PathAndQuery::try_from(path).unwrap(),
+            codec,
+        );
         call.await?.into_inner().message().await.map(tonic::Response::new)
     });
     outcome.await.err().is_none_or(|error| {
@@ -250,17 +295,26 @@ fn every_method_and_route_lets_through_only_those_whom_it_should() {
     isolated(&["kerberos"], || {
         let realm = Realm::start(&[]);
         let line = "trap '' QUIT; echo secret; sleep 600";
-        let app = realm.heddle("ann", &["app", "submit", "--max-attempts", "1", "--", "sh", "-c", line]).success().trim().to_owned();
-        eventually("it has written its log", || realm.heddle("ann", &["logs", &app]).stdout.contains("secret").then_some(()));
+        let app = realm
+            .heddle("ann", &["app", "submit", "--max-attempts", "1", "--", "sh", "-c", line])
+            .success()
+            .trim()
+            .to_owned();
+        eventually("it has written its log", || {
+            realm.heddle("ann", &["logs", &app]).stdout.contains("secret").then_some(())
+        });
         let status = |user| realm.heddle(user, &["app", "status", &app, "--json"]).json();
-        let [attempt, container] = ["id", "master_container_id"].map(|field| text(&status("ann")["attempts"][0][field]).to_owned());
+        let [attempt, container] =
+            ["id", "master_container_id"].map(|field| text(&status("ann")["attempts"][0][field]).to_owned());
         assert!(status("bob")["hidden"] == true && !status("bob").to_string().contains(&container));
 
         let subject = Subject { realm, app, attempt, container };
         let mut tries = Vec::from_iter([subject.grpc(), subject.ipc(), subject.http()].into_iter().flatten());
         assert!(tries.len() > 130, "only {} were found", tries.len());
         // These end the application, and others need its container.
-        tries.sort_by_key(|(name, _)| ["Kill", "ail", "PUT /ws/v1/cluster/apps/APP/state"].iter().any(|word| name.contains(word)));
+        tries.sort_by_key(|(name, _)| {
+            ["PUT /ws/v1/cluster/apps/APP/state", "Kill", "ail"].iter().position(|word| name.contains(word))
+        });
         let wrong = tries.iter().filter_map(|(name, admits)| {
             let admitted = Vec::from_iter(CALLERS.into_iter().filter(|user| admits(user))).join(" ");
             (admitted != expected(name)).then(|| format!("{name} lets through {admitted:?}, not {:?}", expected(name)))

@@ -29,7 +29,8 @@ fn start_server(sandbox: &Sandbox, id: u8) -> Process {
     sandbox.write(format!("zk{id}/myid"), id.to_string());
     let peers: String = (1..=3).map(|peer| format!("server.{peer}=127.0.0.1:288{peer}:388{peer}\n")).collect();
     let times = "tickTime=500\ninitLimit=60\nsyncLimit=40";
-    let settings = format!("dataDir=./zk{id}\nclientPort=218{id}\nadmin.enableServer=false\nforceSync=no\n{times}\n{peers}");
+    let settings =
+        format!("dataDir=./zk{id}\nclientPort=218{id}\nadmin.enableServer=false\nforceSync=no\n{times}\n{peers}");
     let mut java = sandbox.program("java");
     java.args(QUICK_JVM.split(' ')).args(["-cp", &format!("{}/*", tool("plain"))]);
     java.arg("org.apache.zookeeper.server.quorum.QuorumPeerMain").arg(sandbox.write(format!("zk{id}.cfg"), settings));
@@ -57,7 +58,12 @@ impl Pair {
         let mut site = Site::start_in(sandbox, &keys);
         until("a is elected", || site.heddle(&["admin", "managers"]).code == 0);
         fs::copy(site.conf().join("yarn-site.xml"), site.sandbox.path("b/yarn-site.xml")).unwrap();
-        let b = Daemon::start(&site.sandbox, site.sandbox.command(&["manager"]), site.sandbox.path("b"), site.sandbox.path("b-data"));
+        let b = Daemon::start(
+            &site.sandbox,
+            site.sandbox.command(&["manager"]),
+            site.sandbox.path("b"),
+            site.sandbox.path("b-data"),
+        );
         // The standby comes first, so that every client has to move on.
         site.cluster.manager.address = format!("{B},{A}");
         Pair { _agents: [(); 2].map(|()| site.add_agent(&[])), b, site, servers }
@@ -66,8 +72,10 @@ impl Pair {
     /// Waits until exactly one is active, in a later epoch than `after`.
     fn await_active(&self, after: i64) -> Value {
         eventually("one manager is active", || {
-            let all: Vec<Value> = serde_json::from_str(&self.site.heddle(&["admin", "managers", "--json"]).stdout).unwrap();
-            let [active] = <[_; 1]>::try_from(Vec::from_iter(all.into_iter().filter(|it| it["epoch"].is_i64()))).ok()?;
+            let all: Vec<Value> =
+                serde_json::from_str(&self.site.heddle(&["admin", "managers", "--json"]).stdout).unwrap();
+            let [active] =
+                <[_; 1]>::try_from(Vec::from_iter(all.into_iter().filter(|it| it["epoch"].is_i64()))).ok()?;
             (active["epoch"].as_i64()? > after).then_some(active)
         })
     }
@@ -110,7 +118,15 @@ fn only_a_manager_that_can_write_is_active_and_work_goes_on_throughout() {
             master.finish(FinalStatus::Failed, &"x".repeat(20 << 20)).await.unwrap();
         });
 
+        // A custom section of 1.5 MiB makes it too large for one ZooKeeper node.
+        let order =
+            [&include_bytes!("../../plugins/dist/order/fifo.wasm")[..], &[0, 0x80, 0x80, 0x60], &vec![0; 3 << 19]];
+        pair.site.sandbox.write("fifo.wasm", order.concat());
+        pair.site.heddle(&["plugin", "install", "fifo.wasm"]).success();
+        let serves = |plugin: &Value| plugin["installed"] == true && plugin["active"] == true;
+
         a_frozen_leader_that_wakes_changes_nothing(&pair, &id);
+        assert!(pair.site.list(&["plugin", "list"]).iter().any(serves), "the installed plugin was lost");
         one_that_is_fenced_steps_down_every_time(&pair);
         without_zookeeper_submissions_are_refused(&mut pair);
 
@@ -154,7 +170,10 @@ fn without_zookeeper_submissions_are_refused(pair: &mut Pair) {
     pair.servers[..2].iter().for_each(|server| server.signal(Signal::KILL));
     until("neither is active", || pair.site.heddle(&["admin", "managers"]).code != 0);
     until("the refusal names ZooKeeper", || {
-        pair.site.heddle(&["app", "submit", "--address", A, "--name", "refused", "--", "true"]).refusal().contains("ZooKeeper")
+        pair.site
+            .heddle(&["app", "submit", "--address", A, "--name", "refused", "--", "true"])
+            .refusal()
+            .contains("ZooKeeper")
     });
     pair.servers[0] = start_server(&pair.site.sandbox, 1);
     pair.await_active(0);

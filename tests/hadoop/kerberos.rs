@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::until;
+use crate::harness::{Signal, until};
 use crate::realm::Realm;
 use crate::site::{QUICK_JVM, WEB, assert_has};
 use crate::tools::isolated;
@@ -20,6 +20,8 @@ fn a_client_with_a_ticket_runs_a_job_that_outlives_its_hdfs_token_and_one_withou
             ("hadoop.proxyuser.yarn.hosts", "*"),
             ("yarn.resourcemanager.proxy-user-privileges.enabled", "true"),
             ("yarn.log-aggregation-enable", "true"),
+            // A client that is refused would keep trying for a quarter of an hour.
+            ("yarn.resourcemanager.connect.max-wait.ms", "1000"),
         ]);
         let site = &realm.site;
         let keytab = site.sandbox.path("keytab").display().to_string();
@@ -31,29 +33,41 @@ fn a_client_with_a_ticket_runs_a_job_that_outlives_its_hdfs_token_and_one_withou
             ("dfs.namenode.keytab.file", &keytab),
             ("dfs.datanode.keytab.file", &keytab),
             ("dfs.datanode.kerberos.principal", "hdfs/_HOST@HEDDLE.TEST"),
-            ("dfs.namenode.delegation.token.renew-interval", "15000"),
-            ("dfs.namenode.delegation.token.max-lifetime", "25000"),
+            // An agent does not use a token in its last minute.
+            ("dfs.namenode.delegation.token.max-lifetime", "80000"),
         ];
         site.sandbox.write_keys("manager/hdfs-site.xml", &hdfs_keys);
         let mut hdfs = realm.java("hdfs", &["Hdfs"]);
         until("HDFS is ready", || hdfs.stdout().contains("ready") || !hdfs.is_running());
 
-        let java = format!("$JAVA_HOME/bin/java {QUICK_JVM} {} -cp '{}'", Realm::java_option(), site.classpath("shaded"));
-        let master = format!("cat greeting ><LOG_DIR>/stdout; {java} Probe {} 2><LOG_DIR>/stderr", site.sandbox.path("").display());
+        let java =
+            format!("$JAVA_HOME/bin/java {QUICK_JVM} {} -cp '{}'", Realm::java_option(), site.classpath("shaded"));
+        let master = format!(
+            "cat greeting ><LOG_DIR>/stdout; {java} Probe {} 2><LOG_DIR>/stderr",
+            site.sandbox.path("").display()
+        );
         let app = realm.java("ann", &["Secure", &master]).wait().success().trim().to_owned();
         let submitted = std::time::Instant::now();
         let refused = realm.java("stranger", &["org.apache.hadoop.yarn.client.cli.NodeCLI", "-list"]).wait();
-        assert!(refused.code != 0 && refused.stderr.contains("cannot authenticate via:[TOKEN, KERBEROS]"), "{refused:?}");
+        assert!(
+            refused.code != 0 && refused.stderr.contains("cannot authenticate via:[TOKEN, KERBEROS]"),
+            "{refused:?}"
+        );
 
-        until("the job's first token is past its longest life", || submitted.elapsed().as_secs() > 25);
+        until("the job's first token is of no more use", || submitted.elapsed().as_secs() > 20);
         _ = ["grow", "stop"].map(|name| site.sandbox.write(name, ""));
-        until("the job has ended", || !realm.heddle("ann", &["app", "status", &app, "--json"]).json()["finished"].is_null());
+        until("the job has ended", || {
+            !realm.heddle("ann", &["app", "status", &app, "--json"]).json()["finished"].is_null()
+        });
         let status = realm.heddle("ann", &["app", "status", &app, "--json"]).json();
         assert_eq!((&status["user"], &status["final_status"]), (&"ann".into(), &"SUCCEEDED".into()), "{status:#}");
         until("its logs are on HDFS", || {
             let logs = realm.java("ann", &["org.apache.hadoop.yarn.client.cli.LogsCLI", "-applicationId", &app]).wait();
             logs.stdout.contains("hello from HDFS") && logs.stdout.contains("AGGREGATED")
         });
+        // The manager reads them as itself.
+        realm.agent.process.signal(Signal::KILL);
+        assert_has(&realm.heddle("ann", &["logs", &app]).success(), &["hello from HDFS"]);
     });
 }
 
@@ -77,9 +91,12 @@ fn services_act_for_users_and_delegation_tokens_stand_in_for_tickets() {
         lines.iter().zip(expected).for_each(|(line, parts)| assert_has(line, parts));
         assert_has(&fs::read_to_string(realm.site.manager.data.join("audit.log")).unwrap(), &["CancelDelegationToken"]);
 
-        let (url, secure_url) = (format!("{WEB}/ws/v1/cluster/userinfo"), "https://localhost:8088/ws/v1/cluster/userinfo");
-        let [header, password] = ["Authorization: Bearer ", "anyone:"].map(|start| format!("{start}{}", realm.bearer("bob")));
-        let certificate = ["--cert", "keys/hosts/127.0.0.1/cert.pem", "--key", "keys/hosts/127.0.0.1/key.pem", secure_url];
+        let (url, secure_url) =
+            (format!("{WEB}/ws/v1/cluster/userinfo"), "https://localhost:8088/ws/v1/cluster/userinfo");
+        let [header, password] =
+            ["Authorization: Bearer ", "anyone:"].map(|start| format!("{start}{}", realm.bearer("bob")));
+        let certificate =
+            ["--cert", "keys/hosts/127.0.0.1/cert.pem", "--key", "keys/hosts/127.0.0.1/key.pem", secure_url];
         for (user, args, status, part) in [
             ("ann", &["--negotiate", "--user", ":", &format!("{url}?user.name=boss")][..], 200, r#""ann""#),
             ("oozie", &["--negotiate", "--user", ":", &format!("{url}?doAs=ann")], 200, r#""ann""#),

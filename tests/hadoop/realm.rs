@@ -27,7 +27,10 @@ fn start_kdc(sandbox: &Sandbox) -> Process {
     );
     let profile = sandbox.write("kdc.conf", profile);
     let spawn = |program: &str, args: &[&str]| {
-        Process::spawn(sandbox, sandbox.program(format!("{home}/{program}")).args(args).env("KRB5_KDC_PROFILE", &profile))
+        Process::spawn(
+            sandbox,
+            sandbox.program(format!("{home}/{program}")).args(args).env("KRB5_KDC_PROFILE", &profile),
+        )
     };
     spawn("sbin/kdb5_util", &["create", "-s", "-P", "for a test"]).wait().success();
     for principal in SERVICES.iter().chain(&USERS) {
@@ -37,7 +40,9 @@ fn start_kdc(sandbox: &Sandbox) -> Process {
     let kdc = spawn("sbin/krb5kdc", &["-n"]);
     for user in USERS {
         let cache = format!("FILE:{root}{user}.ticket");
-        until("the KDC gives a ticket", || spawn("bin/kinit", &["-k", "-t", "keytab", "-c", &cache, user]).wait().code == 0);
+        until("the KDC gives a ticket", || {
+            spawn("bin/kinit", &["-k", "-t", "keytab", "-c", &cache, user]).wait().code == 0
+        });
     }
     kdc
 }
@@ -48,8 +53,11 @@ impl Realm {
         let sandbox = Sandbox::new();
         let kdc = start_kdc(&sandbox);
         let users = USERS.iter().flat_map(|user| ["--user", user]);
-        sandbox.heddle(&Vec::from_iter("admin credentials keys --host 127.0.0.1,localhost".split(' ').chain(users))).success();
-        let [keytab, credentials] = ["keytab", "keys/hosts/127.0.0.1"].map(|name| sandbox.path(name).display().to_string());
+        sandbox
+            .heddle(&Vec::from_iter("admin credentials keys --host 127.0.0.1,localhost".split(' ').chain(users)))
+            .success();
+        let [keytab, credentials] =
+            ["keytab", "keys/hosts/127.0.0.1"].map(|name| sandbox.path(name).display().to_string());
         let own = [
             ("heddle.security.credentials", &*credentials),
             ("hadoop.security.authentication", "kerberos"),
@@ -96,7 +104,15 @@ impl Realm {
     /// Gives the answer's status and its body.
     pub fn curl(&self, user: &str, args: &[&str]) -> (u16, String) {
         let mut command = self.site.client("curl");
-        command.args(["--silent", "--noproxy", "*", "--cacert", "keys/authority/ca.pem", "--write-out", "%{http_code}"]);
+        command.args([
+            "--silent",
+            "--noproxy",
+            "*",
+            "--cacert",
+            "keys/authority/ca.pem",
+            "--write-out",
+            "%{http_code}",
+        ]);
         let mut body = self.spawn(user, command.args(args)).wait().success();
         (body.split_off(body.len() - 3).parse().unwrap(), body)
     }

@@ -23,7 +23,9 @@ fn trusting(authority: &str) -> ClientTlsConfig {
 /// Without the BOM, the CRs and the spaces around its lines that an editor or a paste may have left.
 fn read(folder: &Path, name: &str) -> Result<Option<String>> {
     match fs::read_to_string(folder.join(name)) {
-        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim(), "\n"]).collect())),
+        Ok(text) => {
+            Ok(Some(text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim(), "\n"]).collect()))
+        }
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(Error::invalid(format!("cannot read {}: {cause}", folder.join(name).display()))),
     }

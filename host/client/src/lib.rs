@@ -44,6 +44,7 @@
 mod ask;
 mod client;
 mod connection;
+mod constraint;
 mod container;
 mod credentials;
 mod error;
@@ -59,6 +60,7 @@ mod user;
 pub use ask::Ask;
 pub use client::{Client, Filter, has_ended};
 pub use connection::Connection;
+pub use constraint::Constraint;
 pub use container::{Container, is_blameless};
 pub use credentials::Credentials;
 pub use error::{Error, Result};

@@ -34,6 +34,12 @@ impl Submission {
         self
     }
 
+    /// Has it run on the room of the reservation with this id.
+    pub fn reservation(mut self, id: impl Into<String>) -> Submission {
+        self.0.reservation_id = id.into();
+        self
+    }
+
     /// Within a queue, applications with higher numbers go first.
     pub fn priority(mut self, priority: i32) -> Submission {
         self.0.priority = Some(priority);

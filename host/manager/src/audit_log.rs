@@ -42,7 +42,11 @@ impl AuditLog {
         let path = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(&*path)?;
         file.write_all(line.as_bytes())?;
-        if file.metadata()?.len() > MAX_FILE_BYTES { fs::rename(&*path, path.with_added_extension("1")) } else { Ok(()) }
+        if file.metadata()?.len() > MAX_FILE_BYTES {
+            fs::rename(&*path, path.with_added_extension("1"))
+        } else {
+            Ok(())
+        }
     }
 }
 

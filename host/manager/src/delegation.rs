@@ -26,7 +26,8 @@ pub struct Lifetimes {
 
 impl Lifetimes {
     pub fn read(config: &Config) -> Result<Lifetimes, heddle_config::Error> {
-        let read = |end, default| config.integer(&format!("yarn.resourcemanager.delegation.{end}"), default, 1..=1 << 50);
+        let read =
+            |end, default| config.integer(&format!("yarn.resourcemanager.delegation.{end}"), default, 1..=1 << 50);
         Ok(Lifetimes {
             renewal_ms: read("token.renew-interval", DAY_MS)? as u64,
             longest_ms: read("token.max-lifetime", 7 * DAY_MS)? as u64,
@@ -90,11 +91,17 @@ impl Handle {
     /// Gives the new expiry.
     pub async fn renew_delegation_token(&self, user: &str, token: &v1::Token) -> Result<Time, Status> {
         let by_ms = self.0.limits.delegation.renewal_ms;
-        self.change_delegation("RenewDelegationToken", user, token, false, move |cluster, it| extend(cluster, it, by_ms)).await
+        self.change_delegation("RenewDelegationToken", user, token, false, move |cluster, it| {
+            extend(cluster, it, by_ms)
+        })
+        .await
     }
 
     pub async fn cancel_delegation_token(&self, user: &str, token: &v1::Token) -> Result<(), Status> {
-        self.change_delegation("CancelDelegationToken", user, token, true, |cluster, it| cluster.set_note(note_name(it), None)).await
+        self.change_delegation("CancelDelegationToken", user, token, true, |cluster, it| {
+            cluster.set_note(note_name(it), None)
+        })
+        .await
     }
 
     /// The valid token that has this identifier, for a caller who proves by other means that it holds the password.
@@ -131,9 +138,13 @@ impl Handle {
                 return Err(invalid("has the wrong password"));
             }
             if user != claim.renewer && !(owner_may && user == claim.owner) {
-                return Err(Reason::AccessDenied.status(format!("user {user} is not the token's renewer, {}", claim.renewer)));
+                return Err(
+                    Reason::AccessDenied.status(format!("user {user} is not the token's renewer, {}", claim.renewer))
+                );
             }
-            let job = move |State { cluster, .. }: &mut State| Ok(check_valid(cluster, &claim).map(|()| change(cluster, &claim)));
+            let job = move |State { cluster, .. }: &mut State| {
+                Ok(check_valid(cluster, &claim).map(|()| change(cluster, &claim)))
+            };
             self.run_durably(Lane::Normal, job).await?
         };
         entry.end(work.await)

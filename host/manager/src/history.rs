@@ -70,7 +70,8 @@ fn container_key(id: ContainerId) -> Vec<u8> {
 impl History {
     pub fn start(data: &Path, retention: Retention, types: ResourceTypes) -> std::io::Result<History> {
         let (sender, jobs) = mpsc::sync_channel(MAX_WAITING);
-        let keeper = Keeper { path: data.join(FILE), retention, types, archive: Err(String::new()), unwritten: Vec::new() };
+        let keeper =
+            Keeper { path: data.join(FILE), retention, types, archive: Err(String::new()), unwritten: Vec::new() };
         std::thread::Builder::new().name("history".into()).spawn(move || keeper.run(&jobs))?;
         Ok(History(Some(sender)))
     }
@@ -140,7 +141,11 @@ impl History {
             let (mut found, mut bytes) = (Vec::new(), 0);
             let scanned = archive.scan_back(&prefix, |value| {
                 found.extend(M::decode(value).ok().and_then(&keep).inspect(|kept| bytes += kept.encoded_len()));
-                if found.len() < limit && bytes < MAX_READ_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                if found.len() < limit && bytes < MAX_READ_BYTES {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
             });
             found.reverse();
             scanned.map(|()| found).map_err(|cause| format!("{cause:#}"))
@@ -192,7 +197,8 @@ impl Keeper {
         }
         for (report, finished, exit) in past.containers {
             let diagnostics = exit.diagnostics[..exit.diagnostics.floor_char_boundary(MAX_DIAGNOSTICS_BYTES)].into();
-            let (state, exit) = (v1::ContainerState::Completed.into(), Some(v1::Exit { status: exit.status, diagnostics }));
+            let (state, exit) =
+                (v1::ContainerState::Completed.into(), Some(v1::Exit { status: exit.status, diagnostics }));
             let container = v1::Container { state, finished, exit, ..wire::container(&self.types, &report) };
             self.unwritten.push((container_key(report.id), container.encode_to_vec()));
         }
@@ -214,7 +220,9 @@ impl Keeper {
         let had_failed = before.as_ref().is_err_and(|cause| !cause.is_empty());
         let written = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             let archive = before.or_else(|_| Archive::open(&self.path))?;
-            archive.add(&entries, now, (now.saturating_sub(self.retention.age_ms), self.retention.bytes)).map(|()| archive)
+            archive
+                .add(&entries, now, (now.saturating_sub(self.retention.age_ms), self.retention.bytes))
+                .map(|()| archive)
         }));
         let written = written.unwrap_or_else(|_| Err(anyhow::anyhow!("it is damaged")));
         self.archive = written.map_err(|cause| format!("{}: {cause:#}", self.path.display()));

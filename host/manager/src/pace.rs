@@ -24,7 +24,11 @@ pub struct Pace {
 
 impl Pace {
     pub fn read(config: &Config, key: &'static str, default: u32) -> Result<Pace, Error> {
-        Ok(Pace { key, per_second: config.integer(key, default.into(), 1..=1_000_000_000)? as u32, due: Mutex::default() })
+        Ok(Pace {
+            key,
+            per_second: config.integer(key, default.into(), 1..=1_000_000_000)? as u32,
+            due: Mutex::default(),
+        })
     }
 
     pub async fn admit(&self, user: &str) -> Result<(), Status> {

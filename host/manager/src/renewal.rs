@@ -32,6 +32,8 @@ const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause after a failed call doubles from the one to the other.
 const FIRST_RETRY_MS: u64 = 1000;
 const LONGEST_RETRY_MS: u64 = 600_000;
+/// An agent's HDFS client will not use a token that has less than this to live.
+const LAST_MINUTE_MS: u64 = 60_000;
 
 /// Calls the services that gave the tokens out.
 #[tonic::async_trait]
@@ -56,11 +58,16 @@ struct Kept {
 }
 
 /// The note for a submission, if it needs one.
-pub(crate) fn note_for(request: &v1::SubmitRequest, user: &str, renewer: impl FnOnce() -> Option<String>) -> Result<Option<Vec<u8>>, Status> {
+pub(crate) fn note_for(
+    request: &v1::SubmitRequest,
+    user: &str,
+    renewer: impl FnOnce() -> Option<String>,
+) -> Result<Option<Vec<u8>>, Status> {
     let launch = request.master.as_ref().and_then(|master| master.launch.as_ref());
     let tokens = launch.and_then(|launch| Credentials::decode(&launch.credentials)).unwrap_or_default().tokens;
     let Some(renewer) = (!tokens.is_empty()).then(renewer).flatten() else { return Ok(None) };
-    let tokens: Vec<_> = tokens.into_values().filter(|token| token.renewal().is_some_and(|(by, _)| by == renewer)).collect();
+    let tokens: Vec<_> =
+        tokens.into_values().filter(|token| token.renewal().is_some_and(|(by, _)| by == renewer)).collect();
     if tokens.len() > MAX_TOKENS_PER_APP {
         return Err(Reason::Invalid.status(format!("an application may have {MAX_TOKENS_PER_APP} tokens to renew")));
     }
@@ -77,7 +84,8 @@ pub(crate) fn keep(cluster: &mut Cluster, id: AppId, note: Option<Vec<u8>>) {
 
 /// The replacements for the applications that `node` has served, unless `digest` says that it has them.
 pub(crate) fn renewed_for(cluster: &Cluster, node: &NodeId, digest: u64) -> Option<v1::Renewed> {
-    let has_served = |id: &str| id.parse().is_ok_and(|id| cluster.app(id).is_ok_and(|app| app.record.nodes.contains(node)));
+    let has_served =
+        |id: &str| id.parse().is_ok_and(|id| cluster.app(id).is_ok_and(|app| app.record.nodes.contains(node)));
     let own = || cluster.notes(RENEWED).filter(|(id, _)| has_served(id));
     let current = own().fold(0, |sum, note| sum ^ rustc_hash::FxBuildHasher.hash_one(note));
     let credentials = || own().map(|(id, bytes)| (id.into(), bytes.to_vec())).collect();
@@ -97,7 +105,8 @@ fn review(cluster: &mut Cluster, linger_ms: u64) -> (Needed, Vec<NamedToken>) {
     for id in cluster.notes(TOKENS).map(|(id, _)| id.to_owned()).collect::<Vec<_>>() {
         let Kept { user, tokens, outlive } = read(cluster, &id).unwrap_or_default();
         let app = id.parse().ok().and_then(|id| cluster.app(id).ok());
-        let is_needed = app.is_some_and(|app| app.record.finished.is_none_or(|ended| cluster.now() < ended + linger_ms));
+        let is_needed =
+            app.is_some_and(|app| app.record.finished.is_none_or(|ended| cluster.now() < ended + linger_ms));
         // One that is unknown may be a submission that the store refused, and that its client will make again.
         let outlive = outlive || app.is_none();
         for token in tokens {
@@ -182,8 +191,9 @@ impl Renewer {
             let step = async {
                 if renewed_to < latest && now_ms() < latest {
                     renewed_to = self.call(self.issuers.renew(&token)).await?;
-                    let tenths = if renewed_to < latest { 9 } else { 5 };
-                    return Ok(Some(renewed_to.saturating_sub(now_ms()) / 10 * tenths));
+                    let left_ms = renewed_to.saturating_sub(now_ms());
+                    let early_ms = (left_ms / 2).saturating_sub(LAST_MINUTE_MS).max(left_ms / 20);
+                    return Ok(Some(if renewed_to < latest { left_ms / 10 * 9 } else { early_ms }));
                 }
                 self.replace(&token, &user).await.map(|()| None)
             };

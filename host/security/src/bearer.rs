@@ -61,13 +61,21 @@ impl Verifier {
         };
         let malformed = "the bearer token is malformed";
         let (signed, claims, signature) = parts().ok_or(malformed)?;
-        if !self.keys.iter().any(|key| UnparsedPublicKey::new(&ED25519, key).verify(signed.as_bytes(), &signature).is_ok()) {
+        if !self
+            .keys
+            .iter()
+            .any(|key| UnparsedPublicKey::new(&ED25519, key).verify(signed.as_bytes(), &signature).is_ok())
+        {
             return Err("the bearer token is not signed by a key of this cluster's".into());
         }
         let claims = serde_json::from_slice::<Claims>(&claims).ok().filter(|claims| is_user_name(&claims.user));
         match claims.ok_or(malformed)? {
-            Claims { user, expires_s, .. } if expires_s <= now_s => Err(format!("the bearer token of {user} has expired")),
-            Claims { user, id, .. } if self.revoked.contains(&id) => Err(format!("the bearer token of {user} is revoked")),
+            Claims { user, expires_s, .. } if expires_s <= now_s => {
+                Err(format!("the bearer token of {user} has expired"))
+            }
+            Claims { user, id, .. } if self.revoked.contains(&id) => {
+                Err(format!("the bearer token of {user} is revoked"))
+            }
             Claims { user, .. } => Ok(user),
         }
     }

@@ -195,7 +195,13 @@ impl Credential {
 impl Context {
     /// With a `target`, the caller's side, whose first step takes no bytes.
     pub(crate) fn new(credential: Arc<Credential>, target: Option<&str>) -> Result<Context, String> {
-        Ok(Context { handle: NONE, credential, target: target.map(Name::of).transpose()?, peer: None, is_complete: false })
+        Ok(Context {
+            handle: NONE,
+            credential,
+            target: target.map(Name::of).transpose()?,
+            peer: None,
+            is_complete: false,
+        })
     }
 
     /// Takes what the peer sent, and gives what to send to it.
@@ -239,7 +245,8 @@ impl Context {
 
     pub fn open(&mut self, wrapped: &[u8]) -> Result<Vec<u8>, String> {
         // SAFETY: see `Name`.
-        Ok(call(|api, minor, out| unsafe { (api.gss_unwrap)(minor, self.handle, &borrow(wrapped), out, NONE, NONE) })?.1)
+        Ok(call(|api, minor, out| unsafe { (api.gss_unwrap)(minor, self.handle, &borrow(wrapped), out, NONE, NONE) })?
+            .1)
     }
 }
 

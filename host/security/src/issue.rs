@@ -40,7 +40,8 @@ fn lasting(mut params: CertificateParams, name: &str, life: Duration) -> Certifi
 /// An issuer is known by its name and its key, so these serve again for one that was made earlier.
 fn authority_params() -> CertificateParams {
     let mut params = lasting(CertificateParams::default(), "Heddle cluster authority", AUTHORITY_LIFE);
-    (params.is_ca, params.key_usages) = (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
+    (params.is_ca, params.key_usages) =
+        (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
     params
 }
 
@@ -96,7 +97,8 @@ impl Authority {
         let first = names.first().context("a host needs a name")?;
         // A common name is taken for a user's, and this one cannot be mistaken for an account.
         let mut params = lasting(CertificateParams::new(names)?, &format!("host:{first}"), life);
-        (params.extended_key_usages, params.use_authority_key_identifier_extension) = (vec![ServerAuth, ClientAuth], true);
+        (params.extended_key_usages, params.use_authority_key_identifier_extension) =
+            (vec![ServerAuth, ClientAuth], true);
         let key = KeyPair::generate()?;
         let (certificate, folder) = (params.signed_by(&key, &self.issuer)?.pem(), self.root.join("hosts").join(first));
         let token_keys = bearer::public_line(&self.token_key);
@@ -112,9 +114,12 @@ impl Authority {
     /// Writes a user's folder, and gives its path and the id by which the token can be revoked.
     pub fn user(&self, user: &str, life: Duration) -> anyhow::Result<(PathBuf, String)> {
         check_user(user)?;
-        let random: [u8; 8] = ring::rand::generate(&ring::rand::SystemRandom::new()).map_err(|_| anyhow!("the system gives no random bytes"))?.expose();
+        let random: [u8; 8] = ring::rand::generate(&ring::rand::SystemRandom::new())
+            .map_err(|_| anyhow!("the system gives no random bytes"))?
+            .expose();
         let expires_s = SystemTime::UNIX_EPOCH.elapsed()?.saturating_add(life).as_secs();
-        let claims = bearer::Claims { user: user.into(), expires_s, id: format!("{:016x}", u64::from_le_bytes(random)) };
+        let claims =
+            bearer::Claims { user: user.into(), expires_s, id: format!("{:016x}", u64::from_le_bytes(random)) };
         let (token, folder) = (bearer::sign(&claims, &self.token_key), self.root.join("users").join(user));
         write(&folder, &[(AUTHORITY_FILE, &self.certificate), (TOKEN_FILE, &token)]).map(|()| (folder, claims.id))
     }

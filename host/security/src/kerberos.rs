@@ -34,7 +34,9 @@ impl Principal {
     pub fn parse(text: &str) -> Result<Principal, String> {
         let (parts, realm) = text.split_once('@').unwrap_or((text, ""));
         let (name, instance) = parts.split_once('/').map_or((parts, None), |(name, instance)| (name, Some(instance)));
-        if name.is_empty() || [name, instance.unwrap_or_default(), realm].iter().any(|part| part.contains(['/', '@', '\\'])) {
+        if name.is_empty()
+            || [name, instance.unwrap_or_default(), realm].iter().any(|part| part.contains(['/', '@', '\\']))
+        {
             return Err(format!("{text:?} is not of the form name/instance@REALM"));
         }
         Ok(Principal { name: name.into(), instance: instance.map(Into::into), realm: realm.into() })
@@ -86,8 +88,10 @@ impl Kerberos {
         }
         let realm = gss::default_realm().map_err(|cause| config.error(METHOD_KEY, cause))?;
         let principal = |key: &str| {
-            let parsed = config.text(key).map(Principal::parse).transpose().map_err(|cause| config.error(key, cause))?;
-            let in_realm = |it: Principal| if it.realm.is_empty() { Principal { realm: realm.clone(), ..it } } else { it };
+            let parsed =
+                config.text(key).map(Principal::parse).transpose().map_err(|cause| config.error(key, cause))?;
+            let in_realm =
+                |it: Principal| if it.realm.is_empty() { Principal { realm: realm.clone(), ..it } } else { it };
             Ok::<_, Error>(parsed.map(in_realm))
         };
         let prefix = if daemon == Daemon::Manager { "yarn.resourcemanager" } else { "yarn.nodemanager" };
@@ -100,7 +104,8 @@ impl Kerberos {
             let credential = credential.map_err(|cause| config.error(&keytab_key, format!("for {own}: {cause}")))?;
             Ok::<_, Error>((own, keytab, credential))
         };
-        let http_keys = [format!("{prefix}.webapp.spnego-keytab-file"), "hadoop.http.authentication.kerberos.keytab".into()];
+        let http_keys =
+            [format!("{prefix}.webapp.spnego-keytab-file"), "hadoop.http.authentication.kerberos.keytab".into()];
         let for_http = http_keys.iter().find_map(|key| {
             Some(Credential::to_accept(&config.path(key)?, None).map_err(|cause| config.error(key, cause)))
         });
@@ -116,6 +121,11 @@ impl Kerberos {
     /// The manager's own.
     pub fn principal(&self) -> Option<&Principal> {
         self.own.as_ref().map(|(principal, ..)| principal)
+    }
+
+    /// The manager's principal and the path of its keytab, for a library that logs in by itself.
+    pub fn login(&self) -> Option<[String; 2]> {
+        self.own.as_ref().map(|(principal, keytab, _)| [principal.to_string(), keytab.display().to_string()])
     }
 
     /// The server's side of an exchange on Hadoop IPC.
@@ -137,7 +147,11 @@ impl Kerberos {
     /// The user that the `auth_to_local` rules make of a principal.
     pub fn short_name(&self, principal: &str) -> Result<String, String> {
         let name = self.rules.apply(&Principal::parse(principal)?)?;
-        if is_user_name(&name) { Ok(name) } else { Err(format!("{principal} maps to {name:?}, which is no user's name")) }
+        if is_user_name(&name) {
+            Ok(name)
+        } else {
+            Err(format!("{principal} maps to {name:?}, which is no user's name"))
+        }
     }
 
     /// Who a call from `principal` at `from` is made as, if it asks to be `effective`. It may block on lookups.

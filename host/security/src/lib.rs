@@ -47,7 +47,8 @@ impl Security {
     pub fn read(config: &Config, daemon: Daemon) -> Result<Security, Error> {
         let Some(folder) = config.path(CREDENTIALS_KEY) else {
             if kerberos::is_wanted(config)? {
-                let cause = "Kerberos does not cover Heddle's own port, so set this too; see `heddle admin credentials`";
+                let cause =
+                    "Kerberos does not cover Heddle's own port, so set this too; see `heddle admin credentials`";
                 return Err(config.error(CREDENTIALS_KEY, cause));
             }
             return Ok(Security(None));

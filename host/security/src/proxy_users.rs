@@ -18,7 +18,9 @@ pub struct ProxyUsers {
 
 impl ProxyUsers {
     pub fn read(config: &Config) -> Result<ProxyUsers, Error> {
-        let keys = PREFIXES.iter().flat_map(|prefix| config.entries().filter_map(move |(key, _)| Some((key.strip_prefix(prefix)?, key))));
+        let keys = PREFIXES
+            .iter()
+            .flat_map(|prefix| config.entries().filter_map(move |(key, _)| Some((key.strip_prefix(prefix)?, key))));
         let lists = keys.map(|(name, key)| (name.into(), config.list(key))).collect();
         Ok(ProxyUsers { lists, groups: Groups::read(config)? })
     }

@@ -39,7 +39,8 @@ impl Rules {
         let (mut rest, mut rules) = (config.text(KEY).unwrap_or("DEFAULT"), Vec::new());
         while let Some(word) = rest.split_whitespace().next() {
             let found = grammar.captures(rest).ok_or_else(|| config.error(KEY, format!("{word:?} is no rule")))?;
-            let bad_pattern = |_| config.error(KEY, format!("{:?} has a pattern that cannot be parsed", found[0].trim()));
+            let bad_pattern =
+                |_| config.error(KEY, format!("{:?} has a pattern that cannot be parsed", found[0].trim()));
             rules.push(rule(&found).map_err(bad_pattern)?);
             rest = &rest[found[0].len()..];
         }
@@ -65,7 +66,8 @@ impl Rules {
             return (*realm == self.default_realm).then(|| name.clone());
         };
         let values: Vec<_> = [realm, name].into_iter().chain(instance).collect();
-        let value = |found: &Captures| found[1].parse().ok().and_then(|index: usize| values.get(index)).map_or("", |it| it);
+        let value =
+            |found: &Captures| found[1].parse().ok().and_then(|index: usize| values.get(index)).map_or("", |it| it);
         let mut text = self.reference.replace_all(format, value).into_owned();
         if values.len() != parts + 1 || filter.as_ref().is_some_and(|filter| !filter.is_match(&text)) {
             return None;

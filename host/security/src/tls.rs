@@ -43,7 +43,10 @@ impl Tls {
         let mut roots = RootCertStore::empty();
         let (_, unusable) = roots.add_parsable_certificates(authorities);
         ensure!(unusable == 0, "{} has a certificate that cannot be parsed", authority_path.display());
-        #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider takes minutes to build")]
+        #[allow(
+            deprecated,
+            reason = "it lacks post-quantum key exchange, but the other provider takes minutes to build"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let callers = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         let callers = callers.allow_unauthenticated().build()?;
@@ -52,8 +55,8 @@ impl Tls {
         })?;
         let server = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let server = server.with_client_cert_verifier(callers).with_single_cert(chain, parsed_key);
-        let server =
-            server.with_context(|| format!("{} does not go with {}", key_path.display(), certificate_path.display()))?;
+        let server = server
+            .with_context(|| format!("{} does not go with {}", key_path.display(), certificate_path.display()))?;
         Ok(Tls { authority, certificate, key, server })
     }
 
@@ -80,7 +83,11 @@ impl Certificate {
 
     /// Whether its holder could serve TLS as `host`.
     pub fn names_host(&self, host: &str) -> bool {
-        let (parsed, name) = (ParsedCertificate::try_from(&self.0), ServerName::try_from(host.trim_matches(['[', ']'])));
-        parsed.ok().zip(name.ok()).is_some_and(|(parsed, name)| rustls::client::verify_server_name(&parsed, &name).is_ok())
+        let (parsed, name) =
+            (ParsedCertificate::try_from(&self.0), ServerName::try_from(host.trim_matches(['[', ']'])));
+        parsed
+            .ok()
+            .zip(name.ok())
+            .is_some_and(|(parsed, name)| rustls::client::verify_server_name(&parsed, &name).is_ok())
     }
 }

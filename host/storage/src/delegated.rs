@@ -70,9 +70,21 @@ fn content(from: impl AsyncRead + Unpin + Send + 'static, keep: impl Send + 'sta
 }
 
 impl Delegate {
+    /// Hadoop's token names a NameNode by its IP address, while the client looks for the name that it calls.
+    async fn token_file(&self) -> Vec<u8> {
+        let port = if self.authority.contains(':') { String::new() } else { format!(":{}", hdfs::DEFAULT_PORT) };
+        let name = format!("{}{port}", self.authority);
+        let addresses = Vec::from_iter(tokio::net::lookup_host(&name).await.into_iter().flatten());
+        let mut credentials = heddle_token::Credentials::decode(&self.tokens).unwrap_or_default();
+        let own =
+            credentials.tokens.values_mut().filter(|it| it.service.parse().is_ok_and(|it| addresses.contains(&it)));
+        own.for_each(|token| token.service.clone_from(&name));
+        credentials.encode()
+    }
+
     pub async fn call(&self, action: Action, path: &str, upload: Option<Content>) -> Result<(Vec<Entry>, Content)> {
         let mut tokens = std::fs::File::from(rustix::fs::memfd_create("tokens", rustix::fs::MemfdFlags::CLOEXEC)?);
-        tokens.write_all(&self.tokens)?;
+        tokens.write_all(&self.token_file().await)?;
         let mut command = Command::new("/proc/self/exe");
         command.env("HADOOP_TOKEN_FILE_LOCATION", format!("/proc/{}/fd/{}", std::process::id(), tokens.as_raw_fd()));
         // With no token for this NameNode, the call must fail rather than be made with the agent's own ticket.

@@ -9,7 +9,7 @@ use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 
 use crate::{Content, Entry, last_name};
 
-const DEFAULT_PORT: u16 = 8020;
+pub const DEFAULT_PORT: u16 = 8020;
 
 /// `authority` is a NameNode's address, or a name service.
 /// With a `login`, a principal and its keytab, it calls as that and not as `user`.

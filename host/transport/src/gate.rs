@@ -77,7 +77,9 @@ impl Gate {
         let peer = request.extensions().get::<Peer>().expect("each connection has one");
         let user = proved_user(&self.security, peer, request.headers())?;
         if user.is_none() && !self.open.iter().any(|start| request.uri().path().starts_with(start)) {
-            return Err("this cluster needs a bearer token or a certificate; set HEDDLE_CREDENTIALS to your folder".into());
+            return Err(
+                "this cluster needs a bearer token or a certificate; set HEDDLE_CREDENTIALS to your folder".into()
+            );
         }
         let mut metadata = MetadataMap::from_headers(std::mem::take(request.headers_mut()));
         match user {

@@ -25,7 +25,11 @@ pub struct Door {
     pub https_only: bool,
 }
 
-pub async fn authenticate(State(Door { security, https_only }): State<Door>, mut request: Request, next: Next) -> Response {
+pub async fn authenticate(
+    State(Door { security, https_only }): State<Door>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let peer = request.extensions().get::<Peer>().expect("the transport adds the peer").clone();
     if https_only && !peer.is_encrypted {
         let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
@@ -70,7 +74,8 @@ fn credentials(request: &Request, scheme: &str) -> Option<Vec<u8>> {
 
 /// A browser sends a bearer token as the password that it has asked its user for.
 fn with_token(security: &Security, peer: &Peer, request: &mut Request) -> Result<String, String> {
-    let password = credentials(request, "Basic").and_then(|pair| Some(String::from_utf8(pair).ok()?.split_once(':')?.1.to_owned()));
+    let password = credentials(request, "Basic")
+        .and_then(|pair| Some(String::from_utf8(pair).ok()?.split_once(':')?.1.to_owned()));
     if let Some(value) = password.and_then(|token| format!("Bearer {token}").try_into().ok()) {
         request.headers_mut().insert(AUTHORIZATION, value);
     }

@@ -61,7 +61,12 @@ async fn an_am_publishes_events_through_its_agent_even_while_the_manager_is_down
             break master.container(&grant).unwrap();
         }
     };
-    let event = |time, kind: &str| Event { time, kind: kind.into(), info: [("rows".into(), "7".into())].into(), ..Event::default() };
+    let event = |time, kind: &str| Event {
+        time,
+        kind: kind.into(),
+        info: [("rows".into(), "7".into())].into(),
+        ..Event::default()
+    };
     let refused = container.publish(vec![event(1, "fine"), event(2, &"x".repeat(20_000))]).await.unwrap_err();
     assert_eq!(refused.reason(), Reason::Invalid);
 

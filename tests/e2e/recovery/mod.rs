@@ -22,7 +22,8 @@ async fn unmanaged(cluster: &Cluster, name: &str) -> Master {
 fn hold(cluster: &Cluster, name: &str, tasks: usize, flags: &[&str]) -> Process {
     let started = cluster.sandbox.path(format!("{name}.started"));
     let line = format!("echo $CONTAINER_ID >> '{}'; {}", started.display(), cluster.sandbox.wait_for("go"));
-    let job = cluster.spawn(&[&["run", "--name", name, "-n", &tasks.to_string()], flags, &["--", "sh", "-c", &line]].concat());
+    let job = cluster
+        .spawn(&[&["run", "--name", name, "-n", &tasks.to_string()], flags, &["--", "sh", "-c", &line]].concat());
     until("its tasks run", || lines(cluster, &format!("{name}.started")).len() == tasks);
     job
 }

@@ -11,7 +11,8 @@ use crate::harness::{Cluster, Sandbox, Signal, text, until};
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn fifty_kills_under_load_lose_nothing_and_restart_no_container() {
     const SHORT_TASKS: usize = 150;
-    let keys = [("yarn.scheduler.capacity.maximum-am-resource-percent", "1"), ("yarn.scheduler.minimum-allocation-mb", "256")];
+    let keys =
+        [("yarn.scheduler.capacity.maximum-am-resource-percent", "1"), ("yarn.scheduler.minimum-allocation-mb", "256")];
     let mut cluster = Cluster::restartable(Sandbox::new(), &keys);
     let _agents = [(); 2].map(|()| cluster.add_agent(&[]));
     let long = hold(&cluster, "long", 4, &[]);
@@ -92,7 +93,10 @@ async fn an_am_that_returns_before_any_agent_sees_nodes_and_then_hears_what_ende
 #[test]
 fn labels_and_a_drain_go_on_and_an_application_whose_queue_has_gone_is_reported() {
     let queues = |names| {
-        let capacities = [("yarn.scheduler.capacity.root.default.capacity", "1w"), ("yarn.scheduler.capacity.root.old.capacity", "1w")];
+        let capacities = [
+            ("yarn.scheduler.capacity.root.default.capacity", "1w"),
+            ("yarn.scheduler.capacity.root.old.capacity", "1w"),
+        ];
         [&[("yarn.scheduler.capacity.root.queues", names)], &capacities[..]].concat()
     };
     let sandbox = Sandbox::new();

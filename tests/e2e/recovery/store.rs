@@ -83,12 +83,14 @@ fn a_full_disk_refuses_submissions_while_work_goes_on() {
     cluster.manager.crash();
     let mut command = cluster.sandbox.program("sh");
     command.args(["-c", r#"trap "" XFSZ; exec "$@""#, "sh", env!("CARGO_BIN_EXE_heddle"), "manager"]);
-    cluster.manager = Daemon::start(&cluster.sandbox, command, cluster.manager.conf.clone(), cluster.manager.data.clone());
+    cluster.manager =
+        Daemon::start(&cluster.sandbox, command, cluster.manager.conf.clone(), cluster.manager.data.clone());
     let limit = |cluster: &Cluster, current| {
         prlimit(Some(cluster.manager.process.pid()), Resource::Fsize, Rlimit { current, maximum: None }).unwrap()
     };
     let _agent = cluster.add_agent(&[]);
-    let job = cluster.spawn(&["run", "-n", "6", "--", "sh", "-c", &format!("{}; echo done", cluster.sandbox.wait_for("go"))]);
+    let job =
+        cluster.spawn(&["run", "-n", "6", "--", "sh", "-c", &format!("{}; echo done", cluster.sandbox.wait_for("go"))]);
     until("the node is full", || cluster.running_containers().len() == 4);
 
     limit(&cluster, Some(0));

@@ -60,7 +60,8 @@ fn token(name: &str, renewer: &str, latest: u64) -> NamedToken {
 
 async fn submit(client: &Client, token: NamedToken) -> String {
     let credentials = Credentials { tokens: [(token.service.clone(), token)].into(), ..Default::default() }.encode();
-    let launch = v1::Launch { command: Some(v1::launch::Command::Shell("true".into())), credentials, ..Default::default() };
+    let launch =
+        v1::Launch { command: Some(v1::launch::Command::Shell("true".into())), credentials, ..Default::default() };
     let size = Some(v1::Resources { memory_mb: 1024, vcores: 1, ..Default::default() });
     let master = Some(submit_request::Master { size, launch: Some(launch), partition: None });
     let request = v1::SubmitRequest { master, ..Default::default() };
@@ -73,7 +74,8 @@ async fn a_shared_token_lives_until_its_last_application_ends_and_a_bad_one_harm
     let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/plugin-cache");
     let config = Config::from_pairs([("heddle.manager.address", "127.0.0.1:0"), ("heddle.plugins.cache-dir", cache)]);
     let start = async || {
-        let manager = Manager::start(config.clone(), &sandbox.path("data"), Runtime::new(&config).unwrap()).await.unwrap();
+        let manager =
+            Manager::start(config.clone(), &sandbox.path("data"), Runtime::new(&config).unwrap()).await.unwrap();
         tokio::spawn(manager.handle().clone().renew_tokens(name_node.clone()));
         (Client::new(&manager.address().to_string()).unwrap().with_user("ann"), manager)
     };

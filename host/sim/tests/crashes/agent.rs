@@ -85,6 +85,7 @@ impl Agent {
             return Call::Heartbeat(self.id.clone(), response_id, report);
         }
         let survivors = self.containers.values().map(|Container { grant, .. }| Survivor {
+            opportunistic: false,
             id: grant.id,
             size: Amounts::new(grant.size.memory_mb(), grant.size.vcores()),
             priority: grant.priority,

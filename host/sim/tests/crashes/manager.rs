@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use heddle_config::Config;
 use heddle_core::{
-    Amounts, AppId, AttemptId, Caller, Cluster, Command, Endpoint, Error, FinalStatus, Launch, Mark, MasterSpec, Stored,
-    Submission, Time, Unregistration,
+    Amounts, AppId, AttemptId, Caller, Cluster, Command, Endpoint, Error, FinalStatus, Launch, Mark, MasterSpec,
+    Stored, Submission, Time, Unregistration,
 };
 use heddle_runtime::Policies;
 
@@ -62,7 +62,9 @@ impl Manager {
         let waits = matches!(call, Call::Finish(_) | Call::Kill(_))
             || (matches!(call, Call::Submit(_)) && self.flaw != Some(Flaw::AcknowledgesBeforeStoring));
         let outcome = match call {
-            Call::RegisterNode(id, registration) => Ok(Reply::Verdict(cluster.register_node(&id, *registration), epoch)),
+            Call::RegisterNode(id, registration) => {
+                Ok(Reply::Verdict(cluster.register_node(&id, *registration), epoch))
+            }
             Call::Heartbeat(id, last, report) => Ok(Reply::Verdict(cluster.heartbeat(&id, last, report), epoch)),
             Call::RegisterMaster(attempt, held, next_id) => {
                 let registered = cluster.register_master(attempt, Endpoint { nonce: 1, ..Endpoint::default() });

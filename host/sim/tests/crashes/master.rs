@@ -31,7 +31,19 @@ impl Master {
     pub fn new(own: Grant, tasks: u32) -> Master {
         let (held, released, unstarted, line) = Default::default();
         let (exit, has_registered, must_register, response_id) = (None, false, true, 0);
-        Master { own, exit, tasks_left: tasks, held, released, unstarted, has_registered, must_register, response_id, asked: 0, line }
+        Master {
+            own,
+            exit,
+            tasks_left: tasks,
+            held,
+            released,
+            unstarted,
+            has_registered,
+            must_register,
+            response_id,
+            asked: 0,
+            line,
+        }
     }
 
     fn attempt(&self) -> AttemptId {
@@ -66,7 +78,8 @@ impl Master {
         }
         let count = self.tasks_left.saturating_sub(self.held.len() as u32);
         let size = Amounts::new(1024 * i64::from(1 + self.attempt().app.number % 2), 1);
-        let wishes = (std::mem::replace(&mut self.asked, count) != count).then(|| Wish { size, count, ..Wish::default() });
+        let wishes =
+            (std::mem::replace(&mut self.asked, count) != count).then(|| Wish { size, count, ..Wish::default() });
         let (wishes, release) = (wishes.into_iter().collect(), self.released.iter().copied().collect());
         Call::Allocate(self.attempt(), Allocate { response_id, wishes, release, ..Allocate::default() }.into())
     }

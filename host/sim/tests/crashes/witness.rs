@@ -47,7 +47,9 @@ impl Witness {
     pub fn after_turn(&self, before: &[NodeReport], cluster: &Cluster) -> Checked {
         for (before, node) in before.iter().zip(cluster.nodes(None)) {
             let used = node.used.memory_mb();
-            check(used <= before.used.memory_mb().max(MEMORY_MB), || format!("{} is overcommitted in the ledger", node.id))?;
+            check(used <= before.used.memory_mb().max(MEMORY_MB), || {
+                format!("{} is overcommitted in the ledger", node.id)
+            })?;
         }
         let problems = cluster.audit();
         check(problems.is_empty(), || format!("the audit found {problems:?}"))?;
@@ -64,7 +66,8 @@ impl Witness {
     /// touch since then: all that `suspects` has and that still runs must be in the ledger.
     pub fn check_agent(agent: &Agent, suspects: &BTreeSet<ContainerId>, cluster: &Cluster) -> Checked {
         let stray = agent.running().find(|grant| suspects.contains(&grant.id) && cluster.container(grant.id).is_err());
-        stray.map_or(Ok(()), |grant| Err(format!("{} is overcommitted: {} runs outside the ledger", agent.id, grant.id)))
+        stray
+            .map_or(Ok(()), |grant| Err(format!("{} is overcommitted: {} runs outside the ledger", agent.id, grant.id)))
     }
 
     /// What has yet to end, if anything.

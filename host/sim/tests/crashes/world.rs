@@ -22,7 +22,7 @@ const STORM_MS: u64 = 8000;
 const AFTERMATH_MS: u64 = 5000;
 const CALM_MS: u64 = 60_000;
 
-const SCHEDULERS: [&str; 1] = ["capacity"];
+const SCHEDULERS: [&str; 3] = ["capacity", "fair", "fifo"];
 
 fn config(scheduler: &str, order: &str) -> Config {
     Config::from_pairs([
@@ -31,6 +31,7 @@ fn config(scheduler: &str, order: &str) -> Config {
         ("yarn.scheduler.capacity.root.default.capacity", "100"),
         ("yarn.scheduler.capacity.root.default.ordering-policy", order),
         ("yarn.scheduler.capacity.maximum-am-resource-percent", "0.3"),
+        ("yarn.scheduler.fair.user-as-default-queue", "false"),
         ("yarn.resourcemanager.am.max-attempts", "1000"),
         ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "100"),
         ("yarn.nm.liveness-monitor.expiry-interval-ms", "2500"),
@@ -120,7 +121,8 @@ impl World {
                 self.trace("the manager crashes");
             }
             (3, Ok(manager)) => {
-                let (scheduler, order) = (self.rng.choice(SCHEDULERS).unwrap(), self.rng.choice(["fifo", "fair"]).unwrap());
+                let (scheduler, order) =
+                    (self.rng.choice(SCHEDULERS).unwrap(), self.rng.choice(["fifo", "fair"]).unwrap());
                 self.config = config(scheduler, order);
                 manager.swap(self.config.clone())?;
                 self.trace(("a swap to", scheduler, order));
@@ -176,7 +178,8 @@ impl World {
             let agent = self.agents.iter_mut().find(|agent| agent.id == master.own.node).unwrap();
             master.exit.into_iter().for_each(|status| agent.end(master.own.id, status));
         }
-        let running: Vec<_> = self.agents.iter().flat_map(Agent::running).filter(|grant| grant.master).cloned().collect();
+        let running: Vec<_> =
+            self.agents.iter().flat_map(Agent::running).filter(|grant| grant.master).cloned().collect();
         self.masters.retain(|_, master| running.contains(&master.own));
         for own in running {
             let tasks = self.rng.u32(1..6);

@@ -6,6 +6,7 @@
 mod tfile;
 
 use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -115,6 +116,12 @@ impl Archive {
             // If this fails and was needed, the write will say so.
             _ = self.open(None).await?.share(self.root()).await;
             let store = self.open(Some(&owner.user)).await?;
+            // An agent may be root, and a user must not send its write elsewhere.
+            let below_root = Path::new(&folder).ancestors().take_while(|dir| *dir != Path::new(&self.root.path));
+            for dir in below_root.filter(|_| self.root.scheme == Scheme::File) {
+                let is_link = tokio::fs::symlink_metadata(dir).await.is_ok_and(|it| it.is_symlink());
+                anyhow::ensure!(!is_link, "{} is a link", dir.display());
+            }
             let earlier = files_of(store.list(&folder).await?, Some(node));
             let time = (rolling || !earlier.is_empty()).then(|| format!("_{}", millis(SystemTime::now())));
             let path = format!("{folder}/{}{}", file_name(node), time.unwrap_or_default());
@@ -147,7 +154,7 @@ impl Archive {
         mut visit: impl FnMut(&str, &str, &mut dyn Read) -> io::Result<()> + Send + 'static,
     ) -> Result<bool> {
         let users = match user {
-            Some(user) => vec![user.to_owned()],
+            Some(user) => Vec::from_iter((!user.contains('/') && user != "..").then(|| user.to_owned())),
             None => folders(&self.open(None).await?, self.root()).await?,
         };
         for user in users {

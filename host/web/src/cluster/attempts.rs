@@ -14,7 +14,7 @@ use crate::fault::{Fault, Result};
 use crate::shapes::{Json, amounts, entries, list, merged, size, word};
 
 pub async fn all(State(manager): State<Handle>, Path(id): Path<String>, caller: Caller) -> Result<Json> {
-    let app = apps::find(&manager, &caller, &id).await?;
+    let app = viewable(&manager, &caller, &id).await?;
     let masters = app.attempts.iter().map(|attempt| attempt.master_node_id.as_str()).collect();
     let nodes = HttpAddresses::of(&manager, &caller, masters).await?;
     let attempts = app.attempts.iter().map(|attempt| {
@@ -39,7 +39,7 @@ pub async fn one(
     Path((app, id)): Path<(String, String)>,
     caller: Caller,
 ) -> Result<Json> {
-    let app = apps::find(&manager, &caller, &app).await?;
+    let app = viewable(&manager, &caller, &app).await?;
     let (_, attempt) = find(&app, &id)?;
     let or_none = |text: &str| if text.is_empty() { "N/A".to_owned() } else { text.to_owned() };
     let attempt = json!({
@@ -76,6 +76,15 @@ pub async fn container(
     Ok(Json(json!({ "container": found })))
 }
 
+async fn viewable(manager: &Handle, caller: &Caller, id: &str) -> Result<v1::Application> {
+    let app = apps::find(manager, caller, id).await?;
+    if app.hidden {
+        Err(Fault::forbidden(format_args!("user {} may not view {}", caller.user, app.id)))
+    } else {
+        Ok(app)
+    }
+}
+
 fn find<'a>(app: &'a v1::Application, text: &str) -> Result<(AttemptId, &'a v1::Attempt)> {
     let id: AttemptId = text.parse().map_err(Fault::bad_request)?;
     let attempt = app.attempts.iter().find(|attempt| attempt.id.parse() == Ok(id));
@@ -90,7 +99,7 @@ async fn describe_containers(
     attempt: &str,
     only: Option<ContainerId>,
 ) -> Result<Vec<Value>> {
-    let app = apps::find(manager, caller, app).await?;
+    let app = viewable(manager, caller, app).await?;
     let (attempt, _) = find(&app, attempt)?;
     let request = v1::ListContainersRequest { application_id: app.id.clone(), ..Default::default() };
     let mut containers = manager.list_containers(caller.asks(request)).await?.into_inner().containers;

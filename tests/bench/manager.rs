@@ -1,0 +1,208 @@
+//! Owns the daemons under test, and what the kernel says of their cost.
+
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+use anyhow::{Context, Result, ensure};
+use heddle_hadoop::protocol;
+use heddle_ipc::Identity;
+use tempfile::TempDir;
+
+use crate::calls::Line;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Contender {
+    Heddle,
+    /// YARN, with up to 100 assignments for each heartbeat
+    YarnHeartbeat,
+    /// YARN, scheduling asynchronously every millisecond
+    YarnAsync,
+    /// The same, choosing among several nodes
+    YarnMultiNode,
+}
+
+impl Contender {
+    /// Each without its `yarn.scheduler.capacity.`.
+    fn tuning(self) -> Vec<(&'static str, &'static str)> {
+        let asynchronous =
+            [("schedule-asynchronously.enable", "true"), ("schedule-asynchronously.scheduling-interval-ms", "1")];
+        let by_usage =
+            "org.apache.hadoop.yarn.server.resourcemanager.scheduler.placement.ResourceUsageMultiNodeLookupPolicy";
+        let multi_node = [
+            ("multi-node-placement-enabled", "true"),
+            ("multi-node-sorting.policy.names", "usage"),
+            ("multi-node-sorting.policy", "usage"),
+            ("multi-node-sorting.policy.usage.class", by_usage),
+        ];
+        match self {
+            Contender::Heddle => Vec::new(),
+            Contender::YarnHeartbeat => {
+                vec![
+                    ("schedule-asynchronously.enable", "false"),
+                    ("per-node-heartbeat.maximum-offswitch-assignments", "100"),
+                ]
+            }
+            Contender::YarnAsync => asynchronous.into(),
+            Contender::YarnMultiNode => [&asynchronous[..], &multi_node].concat(),
+        }
+    }
+}
+
+/// Killed when it is dropped.
+pub struct Daemon(Child);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// A config folder, with a loopback address of its own on which every default port is free.
+pub struct Site {
+    contender: Contender,
+    folder: TempDir,
+    host: String,
+    /// Hadoop's jars for the manager, and for a node.
+    jars: Vec<String>,
+    pub heap_mb: u32,
+}
+
+fn xml<K: AsRef<str>>(keys: impl IntoIterator<Item = (K, String)>) -> String {
+    let mut text = "<configuration>\n".to_owned();
+    for (key, value) in keys {
+        let _ = writeln!(text, "<property><name>{}</name><value>{value}</value></property>", key.as_ref());
+    }
+    text + "</configuration>\n"
+}
+
+fn source(path: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "../..", path].iter().collect()
+}
+
+impl Site {
+    /// Both sides keep their state on the local disk, and neither keeps a history.
+    pub fn new(contender: Contender, queues: usize, more: &[(&str, &str)]) -> Result<Site> {
+        let (folder, host) = (tempfile::tempdir()?, format!("127.0.{}.{}", fastrand::u8(1..), fastrand::u8(1..255)));
+        let root = folder.path().display();
+        let site = [
+            ("yarn.resourcemanager.hostname", host.clone()),
+            ("heddle.manager.address", format!("{host}:8035")),
+            ("heddle.history.enabled", "false".into()),
+            ("yarn.resourcemanager.recovery.enabled", "true".into()),
+            ("yarn.resourcemanager.fs.state-store.uri", format!("file://{root}/state")),
+            ("yarn.nodemanager.hostname", host.clone()),
+            ("yarn.nodemanager.local-dirs", format!("{root}/local")),
+            ("yarn.nodemanager.log-dirs", format!("{root}/logs")),
+            ("yarn.nodemanager.vmem-check-enabled", "false".into()),
+            ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "100".into()),
+        ];
+        let more = more.iter().map(|&(key, value)| (key, value.into()));
+        fs::write(folder.path().join("yarn-site.xml"), xml(site.into_iter().chain(more)))?;
+
+        let names = Vec::from_iter((0..queues).map(|index| format!("q{index}")));
+        let mut keys =
+            vec![("root.queues".into(), names.join(",")), ("maximum-am-resource-percent".into(), "1".into())];
+        keys.extend(contender.tuning().into_iter().map(|(key, value)| (key.to_owned(), value.into())));
+        for name in names {
+            keys.extend([
+                (format!("root.{name}.capacity"), "1w".into()),
+                (format!("root.{name}.user-limit-factor"), "-1".into()),
+            ]);
+        }
+        let keys = keys.into_iter().map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value));
+        fs::write(folder.path().join("capacity-scheduler.xml"), xml(keys))?;
+        fs::write(
+            folder.path().join("hosts"),
+            format!("127.0.0.1 localhost {}\n", rustix::system::uname().nodename().to_str()?),
+        )?;
+
+        let mut jars = Vec::new();
+        if contender != Contender::Heddle {
+            let fetched = Command::new(source("tests/hadoop/fetch")).args(["shaded", "plain"]).output()?;
+            ensure!(fetched.status.success(), "cannot fetch Hadoop: {}", String::from_utf8_lossy(&fetched.stderr));
+            jars.extend(String::from_utf8(fetched.stdout)?.lines().map(str::to_owned));
+        }
+        Ok(Site { contender, folder, host, jars, heap_mb: 4096 })
+    }
+
+    pub fn address(&self, port: u16) -> String {
+        format!("{}:{port}", self.host)
+    }
+
+    pub fn client(&self, user: &str) -> Line {
+        Line::new(&self.address(8032), protocol::CLIENT, Identity::Named(user.into()))
+    }
+
+    pub fn start_manager(&self) -> Result<Daemon> {
+        self.start("manager", 0, "resourcemanager.ResourceManager")
+    }
+
+    pub fn start_agent(&self) -> Result<Daemon> {
+        self.start("agent", 1, "nodemanager.NodeManager")
+    }
+
+    fn start(&self, role: &str, jars: usize, class: &str) -> Result<Daemon> {
+        let root = self.folder.path();
+        let mut command =
+            Command::new(if self.contender == Contender::Heddle { env!("CARGO_BIN_EXE_heddle") } else { "java" });
+        match self.jars.get(jars) {
+            None => command.args([role, "--conf", ".", "--data", role]).env("HEDDLE_LOG", "warn"),
+            Some(jars) => command
+                .args([
+                    "--add-opens=java.base/java.lang=ALL-UNNAMED",
+                    "-XX:+UseParallelGC",
+                    "-XX:+ExitOnOutOfMemoryError",
+                ])
+                .args([format!("-Xmx{}m", self.heap_mb), "-Djdk.net.hosts.file=hosts".into()])
+                .arg(format!("-Dlog4j.configuration=file:{}", source("tests/hadoop/driver/log4j.properties").display()))
+                .args([
+                    "-cp",
+                    &format!("{}:{jars}/*", root.display()),
+                    &format!("org.apache.hadoop.yarn.server.{class}"),
+                ]),
+        };
+        let log = File::options().append(true).create(true).open(root.join("daemons.log"))?;
+        Ok(Daemon(command.current_dir(root).stdout(log.try_clone()?).stderr(log).spawn()?))
+    }
+
+    pub fn has_a_heap(&self) -> bool {
+        self.contender != Contender::Heddle
+    }
+
+    /// Has YARN's next manager start with no applications.
+    pub fn forget_state(&self) -> Result<()> {
+        let state = self.folder.path().join("state");
+        if state.exists() {
+            fs::remove_dir_all(state)?;
+        }
+        Ok(())
+    }
+
+    /// The end of what the daemons have written.
+    pub fn log(&self) -> String {
+        let text = fs::read_to_string(self.folder.path().join("daemons.log")).unwrap_or_default();
+        text[text.ceil_char_boundary(text.len().saturating_sub(3000))..].into()
+    }
+}
+
+impl Daemon {
+    pub fn cpu_s(&self) -> Result<f64> {
+        cpu_s(self.0.id())
+    }
+
+    pub fn resident_mb(&self) -> Result<f64> {
+        let text = fs::read_to_string(format!("/proc/{}/statm", self.0.id()))?;
+        let pages: f64 = text.split(' ').nth(1).context("statm is cut short")?.parse()?;
+        Ok(pages * rustix::param::page_size() as f64 / f64::from(1 << 20))
+    }
+}
+
+/// The time that a process has spent on a processor, in and out of the kernel.
+pub fn cpu_s(pid: u32) -> Result<f64> {
+    let text = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields = text.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+    Ok(fields.map(str::parse::<f64>).sum::<Result<f64, _>>()? / rustix::param::clock_ticks_per_second() as f64)
+}
