@@ -46,8 +46,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let go = wit_bindgen_go::Opts {
         format: wit_bindgen_go::Format::False,
-        pkg_name: Some("plugin/build/bindings".into()),
-        export_pkg_name: Some("plugin".into()),
+        pkg_name: Some("policy/build/bindings".into()),
+        export_pkg_name: Some("policy".into()),
         ..Default::default()
     };
     for kind in KINDS {
@@ -76,10 +76,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// Points generated Go at the packages in `plugin-sdk/languages/go`, so that a build downloads nothing.
 fn with_own_go_packages(source: &str, kind: &str) -> String {
-    let source = source.replace("go.bytecodealliance.org/pkg/wit/", "plugin/build/wit/");
+    let source = source.replace("go.bytecodealliance.org/pkg/wit/", "policy/build/wit/");
     ["plugin", kind].iter().fold(source, |source, interface| {
         let package = format!("export_heddle_plugin_{interface}");
-        source.replace(&format!("\"plugin/{package}\""), &format!("{package} \"plugin/build/heddle\""))
+        source.replace(&format!("\"policy/{package}\""), &format!("{package} \"policy/build/heddle\""))
     })
 }
 

@@ -30,7 +30,8 @@ fn in_service(cluster: &Cluster, name: &str, holds: impl Fn(&Value) -> bool) {
 fn serve(name: &'static str, keys: &str, agent_keys: Keys, flags: &[&str]) -> (Cluster, Daemon) {
     let component = built(name);
     let cluster = Cluster::start(&[]);
-    let agent = cluster.add_agent(&[agent_keys, &[("yarn.nodemanager.health-checker.interval-ms", "200")]].concat());
+    let agent =
+        cluster.add_agent(&[agent_keys, &[("yarn.nodemanager.disk-health-checker.interval-ms", "200")]].concat());
     cluster.sandbox.write("manager/heddle.toml", keys);
     cluster.heddle(&["plugin", "install", component.to_str().unwrap()]).success();
     in_service(&cluster, name, |_| true);

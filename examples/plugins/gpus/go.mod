@@ -1,4 +1,4 @@
 // The bindings under build/ expect this name.
-module plugin
+module policy
 
 go 1.25

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"plugin/build/heddle"
+	"policy/build/heddle"
 )
 
 type policy struct{ heddle.Defaults }

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
 use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER;
+use wasmparser::{ComponentDefinedType, ComponentType, Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
 use crate::{Language, Project, embedded};
@@ -82,8 +83,18 @@ impl Project {
     fn c(&self, out: &Path) -> anyhow::Result<()> {
         let remedy = "Zig's C compiler is needed; run `pip install ziglang`, or see https://ziglang.org/download";
         let mut zig = tool(&[&["zig"], &["python-zig"], &["python3", "-m", "ziglang"]], "version", remedy)?;
-        zig.args(["cc", "--target=wasm32-wasi", "-mexec-model=reactor", "-O2", "-g0", "-Wall", "-Ibuild", "-o"])
-            .arg(out);
+        zig.args([
+            "cc",
+            "--target=wasm32-wasi",
+            "-mexec-model=reactor",
+            "-O2",
+            "-g0",
+            "-Wall",
+            "-Ibuild",
+            "-Wl,-z,stack-size=1048576",
+            "-o",
+        ])
+        .arg(out);
         for folder in [self.dir.clone(), self.dir.join("build")] {
             let files = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
             let mut sources: Vec<_> = files.filter(|path| path.extension().is_some_and(|it| it == "c")).collect();
@@ -119,8 +130,16 @@ impl Project {
         let local = self.dir.join("node_modules/.bin/componentize-qjs").display().to_string();
         let remedy = "run `npm install --global componentize-qjs`";
         let mut componentize = tool(&[&["componentize-qjs"], &[&local]], "--help", remedy)?;
-        componentize.args(["--sync", "--wit", "build/wit", "--world", &self.world(), "--module-root", "."]);
-        self.run(componentize.arg("--js").arg(format!("build/{}.js", self.kind)).arg("--output").arg(out)).map(drop)
+        // The tool never lets go of a borrowed handle, which traps. So it is told that the exports' handles are owned,
+        // the SDK disposes of them, and the component's types are then put right. The core code is the same either way.
+        let wit = out.with_file_name("wit");
+        fs::create_dir(&wit)?;
+        for (name, text) in embedded::folder("wit") {
+            fs::write(wit.join(name), text.replace("borrow<round>", "round").replace("borrow<plan>", "plan"))?;
+        }
+        componentize.args(["--sync", "--world", &self.world(), "--module-root", ".", "--wit"]).arg(wit);
+        self.run(componentize.arg("--js").arg(format!("build/{}.js", self.kind)).arg("--output").arg(out))?;
+        Ok(fs::write(out, with_borrowed_parameters(&fs::read(out)?)?)?)
     }
 
     /// For a core module that does not say which world it implements.
@@ -137,4 +156,20 @@ fn encode(module: &[u8], out: &Path) -> anyhow::Result<()> {
         .and_then(|encoder| encoder.adapter("wasi_snapshot_preview1", WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER))
         .and_then(|mut encoder| encoder.encode());
     Ok(fs::write(out, component.context("what the compiler made is not a plugin of this kind")?)?)
+}
+
+/// Makes each handle that an exported function takes a borrowed one. Those of imports are declared within the types of
+/// their instances, and so are not met here.
+fn with_borrowed_parameters(component: &[u8]) -> anyhow::Result<Vec<u8>> {
+    const BORROW: u8 = 0x68;
+    let mut changed = component.to_vec();
+    for payload in Parser::new(0).parse_all(component) {
+        let Payload::ComponentTypeSection(types) = payload? else { continue };
+        for entry in types.into_iter_with_offsets() {
+            if let (offset, ComponentType::Defined(ComponentDefinedType::Own(_))) = entry? {
+                changed[offset] = BORROW;
+            }
+        }
+    }
+    Ok(changed)
 }

@@ -1,5 +1,7 @@
 //! What every plugin of a kind must do, whatever its policy.
 
+use std::panic::{self, AssertUnwindSafe};
+
 use fastrand::Rng;
 use heddle_core::Policy;
 use heddle_runtime::agent::Command;
@@ -31,7 +33,10 @@ pub fn check(
     match subject.kind() {
         Kind::Scheduler => {
             for seed in seeds {
-                tell(&format!("serves workload {seed}, with rebuilds"), workload::run(subject, seed).map(cost));
+                tell(
+                    &format!("serves workload {seed}, with rebuilds"),
+                    unless_spinning(|| workload::run(subject, seed)).map(cost),
+                );
             }
         }
         Kind::Order => tell("gives keys that hold", order(subject, rng).map(cost)),
@@ -40,8 +45,14 @@ pub fn check(
         Kind::Executor => tell("plans or refuses any container", executor(subject, rng).map(cost)),
     }
     for case in project.iter().flat_map(|project| &project.cases) {
-        tell(&case.name, case.run(subject.clone()).map(|()| String::new()));
+        tell(&case.name, unless_spinning(|| case.run(subject.clone())).map(|()| String::new()));
     }
+}
+
+/// The simulator panics if a scheduler asks for turns without end, where a manager would only waste a processor.
+fn unless_spinning<T>(run: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    panic::catch_unwind(AssertUnwindSafe(run))
+        .unwrap_or_else(|_| Err("the simulator gave up on it, as it says above".into()))
 }
 
 fn cost(PluginInfo { stats, .. }: PluginInfo) -> String {

@@ -20,7 +20,7 @@ use crate::{Refused, Runtime};
 const ABI: (u32, u32) = (1, 0);
 
 pub(crate) const MAX_LINE_BYTES: usize = 2000;
-const MAX_FRAMES: usize = 20;
+const MAX_FRAMES: usize = 24;
 /// Compiling regular expressions or starting an interpreter may take this many deadlines.
 const START_ALLOWANCE: i64 = 10;
 
@@ -214,9 +214,11 @@ impl Guard {
 
     fn explain(&mut self, error: &wasmtime::Error) -> String {
         if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
+            // Wasmtime's text has the demangled names, each after an offset and the module's name.
             let text = backtrace.to_string();
-            let frames: Vec<_> = text.lines().skip(1).take(MAX_FRAMES).map(one_line).collect();
-            tracing::warn!("the backtrace of {}:\n{}", self.module, frames.join("\n"));
+            let names = text.lines().skip(1).map(|line| line.split_once('!').map_or(line.trim(), |(_, name)| name));
+            let frames: Vec<_> = names.take(MAX_FRAMES).map(one_line).collect();
+            tracing::warn!("the backtrace of {}: {}", self.module, frames.join(" <- "));
         }
         let cause = match (error.downcast_ref::<Trap>(), one_line(&error.root_cause().to_string())) {
             (Some(Trap::StackOverflow), _) => "it recursed too deeply, and ran out of stack".into(),

@@ -1,7 +1,9 @@
 // The policy has `prepare(container, plan)`.
 import Policy from "../policy.js";
-import { guarded, pluginOf, policy } from "./heddle.js";
+import { guarded, lend, pluginOf, policy } from "./heddle.js";
 
 export const plugin = pluginOf(Policy);
 
-export const executor = guarded({ prepare: (container, plan) => policy.prepare(container, plan) });
+export const executor = guarded({
+  prepare: (container, plan) => lend(plan, () => policy.prepare(container, plan)),
+});

@@ -76,6 +76,15 @@ export function guarded(functions) {
   );
 }
 
+/** Lends a handle of the host's for one call. @type {<T>(handle: any, call: () => T) => T} */
+export function lend(handle, call) {
+  try {
+    return call();
+  } finally {
+    handle[Symbol.dispose]();
+  }
+}
+
 /** The one instance of the policy. @type {any} */
 export let policy;
 

@@ -1,7 +1,7 @@
 // The policy has `schedule(round)`, and may have `admit`, `queues`, `shares`, `headroom` and `explain`, each with the
 // view before the arguments that the WIT gives it. Without them, the leaf `root.default` takes every submission.
 import Policy from "../policy.js";
-import { guarded, pluginOf, policy } from "./heddle.js";
+import { guarded, lend, pluginOf, policy } from "./heddle.js";
 import { Round, View } from "./view.js";
 
 export const plugin = pluginOf(Policy);
@@ -30,7 +30,7 @@ export const scheduler = guarded({
   update(_now, changes) {
     for (const change of changes) view.apply(change);
   },
-  schedule: (now, slice, round) => policy.schedule(new Round(view, now, slice, round)) ?? null,
+  schedule: (now, slice, round) => lend(round, () => policy.schedule(new Round(view, now, slice, round)) ?? null),
   admit: (submission, existing) =>
     policy.admit?.(view, submission, existing) ?? {
       queue: "root.default",

@@ -3,8 +3,8 @@ package main
 import (
 	"strconv"
 
-	executor "plugin/build/bindings/heddle_plugin_executor"
-	"plugin/build/heddle"
+	executor "policy/build/bindings/heddle_plugin_executor"
+	"policy/build/heddle"
 )
 
 type policy struct{ niceness int }

@@ -1,9 +1,9 @@
 package main
 
 import (
-	health "plugin/build/bindings/heddle_plugin_health"
-	probes "plugin/build/bindings/heddle_plugin_probes"
-	"plugin/build/heddle"
+	health "policy/build/bindings/heddle_plugin_health"
+	probes "policy/build/bindings/heddle_plugin_probes"
+	"policy/build/heddle"
 )
 
 type policy struct{ file string }

@@ -1,8 +1,8 @@
 package main
 
 import (
-	ranks "plugin/build/bindings/heddle_plugin_ranks"
-	"plugin/build/heddle"
+	ranks "policy/build/bindings/heddle_plugin_ranks"
+	"policy/build/heddle"
 )
 
 type policy struct{ heddle.Defaults }

@@ -3,8 +3,8 @@ package main
 import (
 	"slices"
 
-	placement "plugin/build/bindings/heddle_plugin_placement"
-	"plugin/build/heddle"
+	placement "policy/build/bindings/heddle_plugin_placement"
+	"policy/build/heddle"
 )
 
 type policy struct{ tag, queue string }

@@ -81,6 +81,9 @@ fn a_retired_version_stays_retired_after_a_restart() {
     site.cluster = restart(site.cluster, keys);
     let mine = site.plugins("scheduler", "mine").remove(0);
     assert!(mine["active"] == false && mine["faults"] == 0 && text(&mine["problem"]).contains("as scripted"), "{mine}");
+
+    site.cluster.heddle(&["plugin", "rollback", "mine", "--to", text(&mine["digest"])]).success();
+    await_serving(&site.cluster, "mine", &[&fixture("scheduler")]);
 }
 
 #[test]
@@ -122,6 +125,8 @@ fn an_install_that_cannot_work_is_refused_with_its_cause() {
             Process::spawn(&site.cluster.sandbox, stranger.env("HADOOP_USER_NAME", "mallory")).wait().refusal();
         assert!(refusal.contains("mallory"), "{refusal}");
     }
+    let audit_log = fs::read_to_string(site.cluster.manager.data.join("audit.log")).unwrap();
+    assert_eq!(audit_log.lines().filter(|line| line.contains("Plugin") && line.contains("denied")).count(), 4);
     for (flags, bytes, cause) in [
         (&["--percent", "50"][..], order.clone(), "shadow it instead"),
         (&["--name", "../up"], order.clone(), "letters, digits"),
@@ -177,7 +182,7 @@ fn plugins_that_were_built_for_each_released_abi_still_work() {
     assert!(!versions.is_empty());
     for (version, kind) in versions.iter().flat_map(|version| KINDS.map(|kind| (version, kind))) {
         let (cluster, file) = (Cluster::start(&[]), version.join(format!("{kind}.wasm")));
-        let _agent = cluster.add_agent(&[("yarn.nodemanager.health-checker.interval-ms", "200")]);
+        let _agent = cluster.add_agent(&[("yarn.nodemanager.disk-health-checker.interval-ms", "200")]);
         cluster.heddle(&["plugin", "install", "--name", "fifo", "--kind", kind, file.to_str().unwrap()]).success();
         let own =
             || cluster.list(&["plugin", "list"]).into_iter().find(|it| it["installed"] == true).unwrap_or_default();

@@ -114,7 +114,7 @@ fn suffer(kind: &'static str, more: impl FnOnce(&Rogue)) {
 #[test]
 fn a_scheduler_does_no_harm() {
     suffer("scheduler", |rogue| {
-        rogue.is_contained("invent", "proposals were refused in one turn, the last as Refusal::Unknown");
+        rogue.is_contained("invent", "proposals were refused in one turn, the last as `unknown`");
         rogue.is_contained("idle", "it placed nothing for 1000 ms");
     });
 }

@@ -45,13 +45,15 @@ impl Backfill {
 
 impl Scheduler for Backfill {
     fn schedule(&mut self, round: &mut Round<'_>) -> Option<Time> {
-        let mut asks: Vec<_> = round.view().asks().values().map(|ask| (ask.since, round.view()[ask.app].sequence, ask.id)).collect();
+        let mut asks: Vec<_> =
+            round.view().asks().values().map(|ask| (ask.since, round.view()[ask.app].sequence, ask.id)).collect();
         asks.sort();
         let nodes: Vec<_> = round.view().nodes().values().map(|node| node.id).collect();
         let mut promise: Option<(Time, NodeId)> = None;
         for (.., ask) in asks {
             let end = self.end(round.now(), round.view()[ask].expected_run_ms);
-            for &node in nodes.iter().filter(|&&node| promise.is_none_or(|(start, kept)| node != kept || end <= start)) {
+            for &node in nodes.iter().filter(|&&node| promise.is_none_or(|(start, kept)| node != kept || end <= start))
+            {
                 while round.view().fits(ask, node) && round.allocate(ask, node).is_ok() {
                     if promise.is_some() {
                         metrics::add("backfilled", 1.0);

@@ -140,7 +140,7 @@ impl Catalog {
     pub fn for_manager(&self) -> Vec<Installed> {
         let describe = |((kind, name), history, version): (&Name, &History, &Version)| {
             let Version { digest, signature, retired, .. } = version.clone();
-            let (path, since_ms) = (self.path(&digest), history.since());
+            let (path, since_ms) = (self.path(&digest), history.since);
             Installed { kind: *kind, name: name.clone(), digest, path, signature, since_ms, retired }
         };
         self.serving(None).map(describe).collect()

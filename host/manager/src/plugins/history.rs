@@ -34,6 +34,8 @@ pub struct History {
     pub versions: Vec<Version>,
     pub current: Option<String>,
     pub trial: Option<Trial>,
+    /// When a version was last chosen, by installing or naming it.
+    pub since: Time,
 }
 
 impl History {
@@ -50,13 +52,9 @@ impl History {
         first.into_iter().chain(first.and_then(|first| self.find(first.replaced.as_ref())))
     }
 
-    /// When its latest version came.
-    pub fn since(&self) -> Time {
-        self.versions.last().map_or(0, |version| version.installed)
-    }
-
     /// With `nodes`, only for those.
     pub fn install(&mut self, mut new: Version, nodes: Option<Vec<String>>) {
+        self.since = new.installed;
         let is_widening = self.trial.take().is_some_and(|trial| trial.digest == new.digest);
         let good = self.serving(None).find(|old| old.digest != new.digest && old.retired.is_none());
         new.replaced = good.map(|old| old.digest.clone());
@@ -78,7 +76,7 @@ impl History {
     }
 
     /// `to` is the start of a digest, or empty for one step back.
-    pub fn roll_back(&mut self, to: &str) -> Result<(), String> {
+    pub fn roll_back(&mut self, to: &str, now: Time) -> Result<(), String> {
         if !to.is_empty() {
             let mut matches = self.versions.iter_mut().filter(|version| version.digest.starts_with(to));
             let (Some(version), None) = (matches.next(), matches.next()) else {
@@ -86,7 +84,7 @@ impl History {
                     "{to:?} is not the start of exactly one of its digests; see `heddle plugin history`"
                 ));
             };
-            version.retired = None;
+            (version.retired, self.since) = (None, now);
             (self.current, self.trial) = (Some(version.digest.clone()), None);
         } else if self.trial.take().is_none() {
             let current = self.find(self.current.as_ref()).ok_or("no version of it is in force")?;
@@ -101,7 +99,7 @@ impl History {
     }
 
     pub fn message(&self, kind: String, name: String) -> v1::PluginHistory {
-        let History { versions, current, trial } = self.clone();
+        let History { versions, current, trial, .. } = self.clone();
         let version =
             |Version { digest, version, size_bytes, installed, user, retired, .. }| v1::plugin_history::Version {
                 digest,
@@ -143,7 +141,7 @@ mod tests {
             let digest = step.trim_end_matches('?').to_owned();
             let new = Version { digest, version, size_bytes: 1, signature, installed: 0, user, replaced, retired };
             match step.strip_prefix('<') {
-                Some(to) => history.roll_back(to)?,
+                Some(to) => history.roll_back(to, 0)?,
                 None if step == "!" => history.versions.last_mut().unwrap().retired = Some("it trapped".into()),
                 None => history.install(new, step.ends_with('?').then(|| vec!["n".into()])),
             }

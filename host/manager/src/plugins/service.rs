@@ -10,42 +10,41 @@ use crate::Handle;
 use crate::event_loop::Lane;
 
 type Stream<T> = ReceiverStream<Result<T, Status>>;
+pub(super) type Answers<T> = mpsc::Sender<Result<T, Status>>;
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Handle {
-    /// Runs an admin's change in a task of its own, since it must reach its end even if the caller goes away.
-    async fn in_background<T, F>(
+    /// Does an admin's `work` in a task of its own, since a change must reach its end even if the caller goes away.
+    /// `describe` gives the audit log its subject. `work` gets the caller's name, and a way to answer.
+    async fn in_background<T: Send + 'static, R: Send + 'static, F: Future<Output = Result<(), Status>> + Send>(
         &self,
+        (action, describe): (&'static str, fn(&T) -> String),
         request: Request<T>,
-        change: impl FnOnce(Handle, String, T) -> F,
-    ) -> Reply<Stream<v1::PluginChange>>
-    where
-        F: Future<Output = Result<v1::PluginChange, Status>> + Send + 'static,
-    {
-        let (user, message) = self.admin_and_message(request).await?;
-        let (change, (sender, outcome)) = (change(self.clone(), user.clone(), message), mpsc::channel(1));
-        let handle = self.clone();
-        tokio::spawn(async move {
-            let mut entry = handle.0.audit.begin(&user, action::<T>(), String::new());
-            let changed = change.await.inspect(|change| entry.subject = format!("{change:?}"));
-            sender.send(entry.end(changed)).await
-        });
-        Ok(Response::new(ReceiverStream::new(outcome)))
-    }
-
-    async fn admin_and_message<T>(&self, request: Request<T>) -> Result<(String, T), Status> {
+        work: impl FnOnce(Handle, String, T, Answers<R>) -> F + Send + 'static,
+    ) -> Reply<Stream<R>> {
         let (caller, message) = self.open(request).await?;
-        let user = caller.user.clone();
-        match self.run(Lane::Normal, move |state| state.cluster.check_admin(&caller)).await {
-            Ok(()) => Ok((user, message)),
-            Err(refusal) => self.0.audit.begin(&user, action::<T>(), "a plugin".into()).end(Err(refusal)),
+        let (handle, user, (answers, stream)) = (self.clone(), caller.user.clone(), mpsc::channel(1));
+        // A refusal comes before the stream, so that a client moves on from a manager on standby.
+        if let Err(refusal) = self.run(Lane::Normal, move |state| state.cluster.check_admin(&caller)).await {
+            return self.0.audit.begin(&user, action, describe(&message)).end(Err(refusal));
         }
+        tokio::spawn(async move {
+            let entry = handle.0.audit.begin(&user, action, describe(&message));
+            if let Err(refusal) = entry.end(work(handle.clone(), user, message, answers.clone()).await) {
+                let _ = answers.send(Err(refusal)).await;
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(stream)))
     }
 }
 
-/// The method whose request is a `T`, for the audit log.
-fn action<T>() -> &'static str {
-    std::any::type_name::<T>().rsplit(':').next().unwrap_or_default().trim_end_matches("Request")
+async fn answer<R>(answers: Answers<R>, outcome: Result<R, Status>) -> Result<(), Status> {
+    let _ = answers.send(Ok(outcome?)).await;
+    Ok(())
+}
+
+fn name(component: &Option<v1::Component>) -> &str {
+    component.as_ref().map_or("", |component| &component.name)
 }
 
 #[tonic::async_trait]
@@ -56,15 +55,22 @@ impl Plugins for Handle {
     type ShadowStream = Stream<v1::ShadowReport>;
 
     async fn install(&self, request: Request<v1::InstallRequest>) -> Reply<Self::InstallStream> {
-        self.in_background(request, |handle, user, it| async move { handle.install_plugin(user, it).await }).await
+        let describe = |it: &v1::InstallRequest| format!("name: {:?}, percent: {}", name(&it.component), it.percent);
+        let work =
+            |handle: Handle, user, it, to| async move { answer(to, handle.install_plugin(user, it).await).await };
+        self.in_background(("InstallPlugin", describe), request, work).await
     }
 
     async fn rollback(&self, request: Request<v1::RollbackRequest>) -> Reply<Self::RollbackStream> {
-        self.in_background(request, |handle, _, it| async move { handle.roll_back_plugin(it).await }).await
+        let work = |handle: Handle, _, it, to| async move { answer(to, handle.roll_back_plugin(it).await).await };
+        self.in_background(("RollbackPlugin", |it: &v1::RollbackRequest| format!("name: {:?}", it.name)), request, work)
+            .await
     }
 
     async fn remove(&self, request: Request<v1::RemoveRequest>) -> Reply<Self::RemoveStream> {
-        self.in_background(request, |handle, _, it| async move { handle.remove_plugin(it).await }).await
+        let work = |handle: Handle, _, it, to| async move { answer(to, handle.remove_plugin(it).await).await };
+        self.in_background(("RemovePlugin", |it: &v1::RemoveRequest| format!("name: {:?}", it.name)), request, work)
+            .await
     }
 
     async fn history(&self, request: Request<v1::HistoryRequest>) -> Reply<v1::HistoryResponse> {
@@ -77,13 +83,8 @@ impl Plugins for Handle {
     }
 
     async fn shadow(&self, request: Request<v1::ShadowRequest>) -> Reply<Self::ShadowStream> {
-        let (_, request) = self.admin_and_message(request).await?;
-        let (handle, (sender, reports)) = (self.clone(), mpsc::channel(1));
-        tokio::spawn(async move {
-            if let Err(refusal) = handle.start_shadow(request, sender.clone()).await {
-                let _ = sender.send(Err(refusal)).await;
-            }
-        });
-        Ok(Response::new(ReceiverStream::new(reports)))
+        let describe = |it: &v1::ShadowRequest| format!("name: {:?}", name(&it.component));
+        let work = |handle: Handle, _, it, to| async move { handle.start_shadow(it, to).await };
+        self.in_background(("ShadowPlugin", describe), request, work).await
     }
 }

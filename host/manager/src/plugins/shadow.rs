@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use heddle_proto::v1::{self, Reason};
 use heddle_runtime::{Differences, Installed, Shadow};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::Semaphore;
 use tonic::Status;
 
 use super::changes::unwritable;
+use super::service::Answers;
 use crate::event_loop::Lane;
 use crate::handle::blocking;
 use crate::{Handle, wire};
@@ -21,7 +22,7 @@ const STACK_BYTES: usize = 4 << 20;
 
 static SHADOWS: Semaphore = Semaphore::const_new(MAX_SHADOWS);
 
-pub(super) type Reports = mpsc::Sender<Result<v1::ShadowReport, Status>>;
+type Reports = Answers<v1::ShadowReport>;
 
 impl Handle {
     pub(super) async fn start_shadow(&self, request: v1::ShadowRequest, reports: Reports) -> Result<(), Status> {

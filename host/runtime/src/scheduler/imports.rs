@@ -115,7 +115,10 @@ impl State<Host> {
         turn.refusals += u32::from(outcome.is_err());
         match &outcome {
             Err(refusal) if turn.refusals >= MAX_REFUSALS_PER_TURN => {
-                bail!("{MAX_REFUSALS_PER_TURN} of its proposals were refused in one turn, the last as {refusal:?}")
+                bail!(
+                    "{MAX_REFUSALS_PER_TURN} of its proposals were refused in one turn, the last as `{}`",
+                    refusal.name()
+                )
             }
             _ if turn.proposals > MAX_PROPOSALS_PER_TURN => {
                 bail!("it made more than {MAX_PROPOSALS_PER_TURN} proposals in one turn")

@@ -88,7 +88,11 @@ impl Shadow {
             Kind::Placement => {
                 Subject::Placement(Placement::start(&library, &config, (*queues).clone(), &mut Vec::new())?)
             }
-            _ => return Err(refuse("only the manager's plugins can be shadowed; install this one on a share of the nodes")),
+            _ => {
+                return Err(refuse(
+                    "only the manager's plugins can be shadowed; install this one on a share of the nodes",
+                ));
+            }
         };
         let (feed, inputs, overflowed) = Feed::new(plugin.kind == Kind::Placement);
         let comparison = Comparison::default();

@@ -14,14 +14,16 @@ use heddle_runtime::{Installed, Runtime};
 const SWAPS: usize = 25;
 
 fn main() {
-    let config = Config::from_pairs([("heddle.plugins.cache-dir", concat!(env!("CARGO_TARGET_TMPDIR"), "/plugin-cache"))]);
+    let config =
+        Config::from_pairs([("heddle.plugins.cache-dir", concat!(env!("CARGO_TARGET_TMPDIR"), "/plugin-cache"))]);
     let runtime = Runtime::new(&config).unwrap();
     let read = |file: String| {
         // Cargo runs a benchmark in its package's folder.
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(file);
         Some(Installed::from_file(&runtime, &config, &file.file_stem()?.to_string_lossy(), &file).unwrap())
     };
-    let plugins: Vec<_> = [None].into_iter().chain(env::args().filter(|arg| arg.ends_with(".wasm")).map(read)).collect();
+    let plugins: Vec<_> =
+        [None].into_iter().chain(env::args().filter(|arg| arg.ends_with(".wasm")).map(read)).collect();
 
     let mut load = load::Load::start(&runtime);
     println!("{:<14}{:>14}{:>15}{:>14}", "ms", "median pause", "longest pause", "whole swap");

@@ -1,8 +1,8 @@
 package heddle
 
 import (
-	executor "plugin/build/bindings/heddle_plugin_executor"
-	"plugin/build/wit/types"
+	executor "policy/build/bindings/heddle_plugin_executor"
+	"policy/build/wit/types"
 )
 
 type Policy interface {

@@ -1,6 +1,6 @@
 package heddle
 
-import health "plugin/build/bindings/heddle_plugin_health"
+import health "policy/build/bindings/heddle_plugin_health"
 
 type Policy interface {
 	Check(now uint64) health.Verdict

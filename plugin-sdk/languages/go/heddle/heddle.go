@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	host "plugin/build/bindings/heddle_plugin_host"
-	plugin "plugin/build/bindings/heddle_plugin_plugin"
+	host "policy/build/bindings/heddle_plugin_host"
+	plugin "policy/build/bindings/heddle_plugin_plugin"
 )
 
 var (

@@ -1,6 +1,6 @@
 package heddle
 
-import ranks "plugin/build/bindings/heddle_plugin_ranks"
+import ranks "policy/build/bindings/heddle_plugin_ranks"
 
 // Policy gives each subject a key. Lower keys go first.
 type Policy interface {

@@ -1,6 +1,6 @@
 package heddle
 
-import placement "plugin/build/bindings/heddle_plugin_placement"
+import placement "policy/build/bindings/heddle_plugin_placement"
 
 type Policy interface {
 	Place(placement.Submission) placement.Decision

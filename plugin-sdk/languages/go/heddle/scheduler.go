@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	changes "plugin/build/bindings/heddle_plugin_changes"
-	scheduler "plugin/build/bindings/heddle_plugin_scheduler"
-	shared "plugin/build/bindings/heddle_plugin_types"
-	"plugin/build/wit/types"
+	changes "policy/build/bindings/heddle_plugin_changes"
+	scheduler "policy/build/bindings/heddle_plugin_scheduler"
+	shared "policy/build/bindings/heddle_plugin_types"
+	"policy/build/wit/types"
 )
 
 // Policy is a scheduler. With Defaults embedded, it needs only Schedule.

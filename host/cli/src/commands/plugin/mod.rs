@@ -48,7 +48,9 @@ enum Remote {
 
 pub async fn execute(Args { command, target, format }: Args) -> anyhow::Result<()> {
     let command = match command {
-        Command::Local(command) => return tokio::task::block_in_place(|| author::execute(command, &target.conf, format)),
+        Command::Local(command) => {
+            return tokio::task::block_in_place(|| author::execute(command, &target.conf, format));
+        }
         Command::Remote(command) => command,
     };
     let address = target.address()?;
