@@ -33,14 +33,14 @@ fn yarn_shows_and_changes_an_application_and_reads_its_logs() {
         let tracking_url = format!("{WEB}/proxy/{app}/");
         assert_eq!(get(&format!("{tracking_url}a/b?c=d")).text(), "/a/b?c=d [proxy-user=dr.who]");
 
-        let row = format!("{app} probe YARN root root.default RUNNING UNDEFINED 50% {tracking_url}");
+        let row = format!("{app} probe YARN root root.default RUNNING UNDEFINED 50% localhost:");
         prints(&site, "application -list -appStates RUNNING -appTypes yarn", &[&row]);
         prints(
             &site,
             &format!("applicationattempt -list {app}"),
             &[&format!("{attempt} RUNNING {}", probe.container(1))],
         );
-        prints(&site, &format!("applicationattempt -status {attempt}"), &["State : RUNNING", "AM Host : localhost"]);
+        prints(&site, &format!("applicationattempt -status {attempt}"), &["State : RUNNING", &tracking_url]);
         prints(&site, &format!("container -list {attempt}"), &["Total number of containers :4", &task]);
         prints(&site, &format!("container -status {task}"), &["State : RUNNING", &format!("Host : {node}")]);
         probe.grow(&site);
@@ -64,6 +64,7 @@ fn yarn_shows_and_changes_an_application_and_reads_its_logs() {
         assert_eq!(get(&tracking_url).header("location"), Some("http://localhost:19888/history"));
         let folder = format!("archive/root/bucket-logs-tfile/0001/{app}/{}", node.replace(':', "_"));
         until("the logs are aggregated", || site.sandbox.path(&folder).exists());
+        prints(&site, &format!("application -status {app}"), &["Log Aggregation Status : SUCCEEDED"]);
         drop(agent);
         let hellos = [2, 3, 4].map(|number| format!("hello from {}", probe.container(number)));
         prints(&site, &format!("logs -applicationId {app}"), &["AGGREGATED", &hellos[0], &hellos[1], &hellos[2]]);

@@ -60,8 +60,16 @@ fn spark_runs_in_cluster_mode_and_shows_its_page() {
     });
 }
 
+fn swap_to(site: &Site, scheduler: &str) {
+    site.sandbox.write("manager/heddle.toml", format!("plugins.scheduler.use = {scheduler:?}"));
+    until(&format!("{scheduler} serves"), || {
+        let plugins = site.list(&["plugin", "list"]);
+        plugins.iter().any(|it| it["kind"] == "scheduler" && it["name"] == scheduler && it["active"] == true)
+    });
+}
+
 #[test]
-fn spark_in_client_mode_allocates_dynamically_and_survives_a_killed_executor_and_a_scheduler_swap() {
+fn spark_in_client_mode_allocates_dynamically_and_survives_a_killed_executor_and_scheduler_swaps() {
     isolated(&["spark"], || {
         let shuffle = format!(
             "exec java {QUICK_JVM} -cp '{}/pyspark/jars/*' org.apache.spark.deploy.ExternalShuffleService",
@@ -84,15 +92,18 @@ fn spark_in_client_mode_allocates_dynamically_and_survives_a_killed_executor_and
         site.await_lines("shuffled", 1);
         until("the idle executor is given back", || site.running_containers().len() == 1);
 
+        swap_to(&site, "fair");
         site.sandbox.write("reduce", "");
-        let second = site.await_lines("reduces", 3).remove(2);
+        let second = site.await_lines("reduces", 1).remove(0);
+        swap_to(&site, "fifo");
+        site.heddle(&["container", "signal", &second, "kill"]).success();
+        let third = site.await_lines("reduces", 2).remove(1);
+        swap_to(&site, "capacity");
         site.sandbox
             .write("manager/plugins/capacity.wasm", fs::read(source("plugins/dist/scheduler/capacity.wasm")).unwrap());
         until("the new scheduler serves", || {
             site.list(&["plugin", "list"]).iter().any(|plugin| plugin["active"] == true && plugin["file"] != "")
         });
-        site.heddle(&["container", "signal", &second, "kill"]).success();
-        let third = site.await_lines("reduces", 4).remove(3);
         assert_sums(&site, job);
 
         let maps = site.await_lines("maps", 4);

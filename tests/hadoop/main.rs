@@ -16,6 +16,7 @@ mod node_manager;
 mod probe;
 mod realm;
 mod rest;
+mod scheduling;
 mod site;
 mod standby;
 mod tools;

@@ -44,6 +44,7 @@ pub struct Unmanaged {
     pub node: Identity,
     pub container: yarn::Container,
     agent: String,
+    response_id: i32,
 }
 
 impl Unmanaged {
@@ -67,7 +68,17 @@ impl Unmanaged {
             request = yarn::AllocateRequest { response_id: news.response_id as i32, ..Default::default() };
             news.granted.pop().zip(news.node_tokens.pop())
         });
-        Unmanaged { master, node: identity(node.token), container, agent: agent.address.clone() }
+        Unmanaged { master, node: identity(node.token), container, agent: agent.address.clone(), response_id: request.response_id }
+    }
+
+    /// Makes the call, and empty ones after it, until `pick` finds something in a reply.
+    fn allocate<T>(&mut self, mut request: yarn::AllocateRequest, pick: impl Fn(yarn::AllocateResponse) -> Option<T>) -> T {
+        eventually("the AM has its news", || {
+            let request = yarn::AllocateRequest { response_id: self.response_id, ..std::mem::take(&mut request) };
+            let news: yarn::AllocateResponse = call(self.door("ApplicationMasterProtocol"), "allocate", &request).unwrap();
+            self.response_id = news.response_id as i32;
+            pick(news)
+        })
     }
 
     /// Where the protocol of this name is served, its interface, and who may call it.
@@ -117,6 +128,30 @@ fn every_method_is_in_the_manual_and_answers_as_it_says() {
             let message = call::<()>(app.door(&protocol), &method, &()).err().map(|it| it.message).unwrap_or_default();
             assert!(!message.contains("Unknown method"), "{message}");
             assert_eq!(!message.contains("not supported by Heddle"), is_supported, "{method}: {message}");
+        }
+    });
+}
+
+#[test]
+fn an_opportunistic_container_is_granted_promoted_and_demoted() {
+    use yarn::Execution::{Guaranteed, Opportunistic};
+    isolated(&[], || {
+        let site = Site::start(&[
+            ("yarn.resourcemanager.opportunistic-container-allocation.enabled", "true"),
+            ("yarn.nodemanager.opportunistic-containers-max-queue-length", "2"),
+        ]);
+        let agent = site.add_agent(&[]);
+        let mut app = Unmanaged::start(&agent);
+        let execution = yarn::ExecutionRequest { kind: Opportunistic.into() };
+        let ask = yarn::ResourceRequest { place: "*".into(), count: 1, request_id: 2, execution, ..Default::default() };
+        let request = yarn::AllocateRequest { asks: vec![ask], ..Default::default() };
+        let granted = app.allocate(request, |mut news| news.granted.pop());
+        assert_eq!(granted.execution(), Opportunistic);
+        for (version, kind, expected) in [(0, yarn::UpdateKind::Promote, Guaranteed), (1, yarn::UpdateKind::Demote, Opportunistic)] {
+            let update = yarn::UpdateRequest { container: granted.id, version, kind: kind.into(), ..Default::default() };
+            let request = yarn::AllocateRequest { updates: vec![update], ..Default::default() };
+            let updated = app.allocate(request, |mut news| news.updated.pop());
+            assert_eq!((updated.kind(), updated.container.execution()), (kind, expected));
         }
     });
 }

@@ -61,6 +61,7 @@ fn a_stock_node_manager_runs_a_job_beside_an_agent_and_through_a_restart_of_the_
         until("the node is empty", || site.node(NODE)["containers"] == 0);
         site.heddle(&["admin", "audit"]).success();
 
+        assert!(node_manager.stderr().matches("Setting the resources").count() < 5, "it is told its size once");
         node_manager.signal(Signal::TERM);
         site.await_node(NODE, "SHUTDOWN");
     });

@@ -41,7 +41,7 @@ impl Probe {
 
     #[track_caller]
     pub fn await_started(&self, site: &Site) {
-        let expected = ["queue root.default", "a second start gives InvalidToken", "the first is RUNNING", "started"];
+        let expected = ["queue root.default", "a second start is refused", "the first is RUNNING", "started"];
         assert_eq!(site.await_lines("seen", 4), expected);
         site.patiently("all of its containers run", || (site.running_containers().len() == 4).then_some(()));
     }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{eventually, text, until};
 use crate::http::{Answer, get, request, send};
+use crate::scheduling::{PLAN, STORE};
 use crate::site::{Site, TWO_QUEUES, WEB, assert_has};
 use crate::tools::{isolated, source, tool};
 
@@ -46,7 +47,7 @@ fn yarn_api_client_reads_the_cluster_and_submits_and_kills_an_application() {
 #[test]
 fn every_route_in_the_manual_answers_as_it_says() {
     isolated(&[], || {
-        let site = Site::start(&[]);
+        let site = Site::start(&[&[STORE], PLAN].concat());
         let _agent = site.add_agent(&[]);
         let (app, _) = submit("root", json!({}));
         let attempt = launched(&app);
@@ -75,7 +76,7 @@ fn every_route_in_the_manual_answers_as_it_says() {
                     let expected = match method {
                         _ if outcome.starts_with(" Not supported") => 501,
                         // The body lacks what a change needs.
-                        "PUT" | "POST" if !route.ends_with("new-application") => 400,
+                        "PUT" | "POST" if !route.contains("/new-") => 400,
                         _ => 200,
                     };
                     assert_eq!(answer.status, expected, "{method} {route}: {}", answer.body);
@@ -170,6 +171,9 @@ fn a_bad_request_is_told_what_is_wrong_and_changes_nothing() {
             );
         }
         assert_eq!(Vec::from_iter(site.list(&["app", "list"]).iter().map(|app| text(&app["state"]))), ["ACCEPTED"]);
+        let named = request("OPTIONS", &format!("{state}?user.name=a%22%0D%0Ab"), &[], "");
+        let cookie = format!("Cookie: a=b; {}", named.header("set-cookie").unwrap().split(';').next().unwrap());
+        assert_eq!(request("GET", &cluster("/userinfo"), &[&cookie], "").json()["requestedUser"], "a\"\r\nb");
         assert_eq!(kill("root", &[json], &format!("\u{feff}{killed}\r\n")).json()["state"], "KILLED");
     });
 }

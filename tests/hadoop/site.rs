@@ -15,6 +15,8 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use rustix::process::{WaitId, WaitIdOptions, waitid};
+
 use crate::harness::{Cluster, Daemon, Keys, Output, Process, Sandbox, Signal, until};
 use crate::tools::tool;
 
@@ -25,7 +27,7 @@ pub const WEB: &str = "http://localhost:8088";
 pub const QUICK_JVM: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";
 
 /// Only a failing test waits this long for JVMs.
-const PATIENCE: Duration = Duration::from_secs(400);
+const PATIENCE: Duration = Duration::from_secs(240);
 
 const KEYS: Keys = &[
     ("heddle.manager.address", "127.0.0.1:8035"),
@@ -144,7 +146,8 @@ impl Site {
         self.launch(command.arg(format!("org.apache.hadoop.yarn.client.cli.{class}")).args(arguments)).wait()
     }
 
-    /// Polls until `probe` gives a value, for as long as JVMs may take. It fails at once if an application does.
+    /// Polls until `probe` gives a value, for as long as JVMs may take. It fails at once if an application or a
+    /// background process does.
     #[track_caller]
     pub fn patiently<T>(&self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         let start = Instant::now();
@@ -153,6 +156,9 @@ impl Site {
                 return value;
             }
             if round % 20 == 0 {
+                let ended = waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
+                let code = ended.ok().flatten().and_then(|status| status.exit_status());
+                assert!(code.is_none_or(|code| code == 0), "waiting until {what}: a process has failed");
                 let apps = self.command(&["app", "list", "--json"]).output().unwrap().stdout;
                 let apps = String::from_utf8_lossy(&apps);
                 assert!(!apps.contains(r#""FAILED""#), "waiting until {what}: {apps}");

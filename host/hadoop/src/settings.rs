@@ -22,6 +22,8 @@ pub struct Settings {
     pub(crate) addresses: [(&'static str, SocketAddr); 4],
     /// Whether AMs are told that vcores count. MapReduce reckons its headroom by that.
     pub(crate) counts_vcores: bool,
+    /// Whether a NodeManager hears of a container's growth from the manager, and so not from the AM.
+    pub(crate) tells_growth: bool,
 }
 
 impl Settings {
@@ -37,6 +39,7 @@ impl Settings {
         let calculator = config.text("yarn.scheduler.capacity.resource-calculator");
         Ok(Some(Settings {
             addresses: [clients?, masters?, nodes?, admins?],
+            tells_growth: config.flag("yarn.resourcemanager.auto-update.containers", false)?,
             counts_vcores: calculator.is_some_and(|class| class.ends_with("DominantResourceCalculator")),
         }))
     }

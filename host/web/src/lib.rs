@@ -5,6 +5,7 @@
 
 mod caller;
 mod cluster;
+mod cookie;
 mod fault;
 mod field;
 mod identity;

@@ -63,6 +63,7 @@ impl Server {
     ) -> anyhow::Result<Server> {
         let own = own.fallback(fault::no_route).method_not_allowed_fallback(fault::wrong_method);
         let routes = own.layer(middleware::map_response(keep_type)).merge(proxied);
+        let routes = routes.layer(middleware::from_fn(crate::cookie::answer_options));
         let (settings, address) = (Settings::read(config)?, listener.local_addr()?);
         let named =
             host.filter(|host| !matches!(*host, "0.0.0.0" | "[::]")).map(|host| format!("{host}:{}", address.port()));

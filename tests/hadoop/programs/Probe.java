@@ -4,6 +4,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.*;
 import java.util.concurrent.Callable;
+import org.apache.hadoop.security.token.SecretManager.InvalidToken;
 import org.apache.hadoop.yarn.api.protocolrecords.AllocateResponse;
 import org.apache.hadoop.yarn.api.records.*;
 import org.apache.hadoop.yarn.client.api.AMRMClient;
@@ -33,7 +34,12 @@ public final class Probe {
   }
 
   public static void main(String[] args) throws Exception {
-    new Probe(Path.of(args[0])).run();
+    try {
+      new Probe(Path.of(args[0])).run();
+    } catch (Exception failure) {
+      failure.printStackTrace();
+      System.exit(1);
+    }
     System.exit(0);
   }
 
@@ -52,8 +58,8 @@ public final class Probe {
       NMClient other = NMClient.createNMClient();
       other.init(new YarnConfiguration());
       other.startContainer(first, launch());
-    } catch (YarnException | java.io.IOException refusal) {
-      note("a second start gives " + refusal.getClass().getSimpleName());
+    } catch (YarnException | InvalidToken refusal) {
+      note("a second start is refused");
     }
     note("the first is " + nodes.getContainerStatus(first.getId(), first.getNodeId()).getState());
     note("started");

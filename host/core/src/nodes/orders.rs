@@ -17,6 +17,8 @@ pub struct MasterLaunch {
     pub grant: Grant,
     pub user: String,
     pub launch: Arc<Launch>,
+    /// When its application was.
+    pub submitted: crate::Time,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -78,7 +78,7 @@ impl Clients {
     }
 
     pub(super) async fn app(&self, pass: &Pass, request: yarn::AppRequest) -> Result<yarn::AppResponse> {
-        let report = reports::app(self.find(pass, request.app).await?, self.web.as_deref());
+        let report = reports::whole_app(self.find(pass, request.app).await?, self.web.as_deref());
         Ok(yarn::AppResponse { report: self.with_client_token(pass, report)? })
     }
 

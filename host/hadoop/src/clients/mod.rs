@@ -4,6 +4,7 @@ mod apps;
 mod cluster;
 mod queues;
 mod reports;
+mod reservations;
 mod submission;
 mod times;
 mod tokens;
@@ -82,11 +83,11 @@ impl Service for Clients {
             "getDelegationToken" => answer(call, |request| self.get_token(pass, request)).await,
             "renewDelegationToken" => answer(call, |request| self.renew_token(pass, request)).await,
             "cancelDelegationToken" => answer(call, |request| self.cancel_token(pass, request)).await,
-            "getNewReservation"
-            | "submitReservation"
-            | "updateReservation"
-            | "deleteReservation"
-            | "listReservations" => Err(Thrown::not_supported(method).into()),
+            "getNewReservation" => answer(call, |Empty {}| self.new_reservation(pass)).await,
+            "submitReservation" => answer(call, |request| self.reserve(pass, request)).await,
+            "updateReservation" => answer(call, |request| self.redefine(pass, request)).await,
+            "deleteReservation" => answer(call, |request| self.unreserve(pass, request)).await,
+            "listReservations" => answer(call, |request| self.reservations(pass, request)).await,
             _ => call.unknown(method),
         }
     }

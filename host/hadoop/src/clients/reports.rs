@@ -23,6 +23,7 @@ pub fn app(mut app: v1::Application, web: Option<&str>) -> yarn::AppReport {
             Undefined Succeeded Failed Killed Ended)
         .into(),
         usage: usage(&app),
+        log_state: None,
         timeouts: vec![TimeoutEntry { timeout: lifetime(&app), ..Default::default() }],
         // As in YARN, an application that has yet to start says why.
         diagnostics: if app.state() == v1::ApplicationState::Accepted && app.diagnostics.is_empty() {
@@ -51,6 +52,13 @@ pub fn app(mut app: v1::Application, web: Option<&str>) -> yarn::AppReport {
         priority: yarn::Priority { value: app.priority },
         master_label: if app.master_partition.is_empty() { "<DEFAULT_PARTITION>".into() } else { app.master_partition },
     }
+}
+
+/// As [`app`], for one that was not in a list, and so has more.
+pub fn whole_app(whole: v1::Application, web: Option<&str>) -> yarn::AppReport {
+    let log_state = alike!(whole.log_state(), v1::LogState => yarn::LogState:
+        Disabled NotStarted Running RunningWithFailure Succeeded Failed TimedOut);
+    yarn::AppReport { log_state: Some(log_state.into()), ..app(whole, web) }
 }
 
 fn usage(app: &v1::Application) -> yarn::AppUsage {

@@ -21,7 +21,6 @@ impl Clients {
         let submission = request.submission;
         let id =
             submission.id.ok_or_else(|| Thrown::yarn("the submission has no id; get one with getNewApplication"))?;
-        let reservation = submission.reservation.map(|id| format!("reservation_{}_{:04}", id.cluster, id.number));
         let acls = Some(records::native_acls(&submission.master.acls));
         let master = || self.master(submission.master, submission.master_size, submission.master_requests);
         let request = v1::SubmitRequest {
@@ -38,8 +37,8 @@ impl Clients {
             failures_validity_ms: submission.failures_validity_ms.max(0) as u64,
             keep_containers: submission.keep_containers,
             keep_tokens: !submission.cancel_tokens,
-            reservation_id: reservation.unwrap_or_default(),
             acls,
+            reservation_id: submission.reservation.as_ref().map(Id::text).unwrap_or_default(),
         };
         self.manager.submit(pass.on(request)).await?;
         Ok(yarn::Empty {})

@@ -33,6 +33,7 @@ pub fn gather(units: &Units, requests: Vec<yarn::ResourceRequest>) -> Result<Vec
         let mut ask = v1::Ask { priority, request_id, places, amend: true, ..Default::default() };
         if let Some(total) = total {
             (ask.count, ask.strict, ask.partition) = (total.count.max(0) as u32, !total.relax_locality, total.label);
+            ask.opportunistic = total.execution.kind == i32::from(yarn::Execution::Opportunistic);
             ask.size = Some(units.container(total.size)?);
         }
         Ok(ask)

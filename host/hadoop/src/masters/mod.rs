@@ -1,6 +1,7 @@
 //! `ApplicationMasterProtocol`.
 
 mod asks;
+mod constraints;
 mod session;
 
 use heddle_ipc::{Call, Exception, Identity, Method, Reply, Service};
@@ -53,10 +54,14 @@ impl Masters {
         request: yarn::RegisterMasterRequest,
     ) -> Result<yarn::RegisterMasterResponse> {
         let yarn::RegisterMasterRequest { host, port, tracking_url, placement_constraints } = request;
-        if !placement_constraints.is_empty() {
-            return Err(Thrown::not_supported("placement constraints"));
-        }
-        let request = v1::RegisterMasterRequest { host, port: port.max(0) as u32, tracking_url, ..Default::default() };
+        let constraints = constraints::by_tag(placement_constraints)?;
+        let request = v1::RegisterMasterRequest {
+            host,
+            port: port.max(0) as u32,
+            tracking_url,
+            constraints,
+            ..Default::default()
+        };
         let mut registered = self.manager.register(session.request(request)).await?.into_inner();
         let cpu = self.counts_vcores.then_some(Scheduled::Cpu);
         let attempt = self.manager.security().kerberos().and_then(|_| registered.attempt_id.parse().ok());
@@ -73,13 +78,14 @@ impl Masters {
     }
 
     async fn allocate(&self, session: &Session, request: yarn::AllocateRequest) -> Result<yarn::AllocateResponse> {
-        if !request.scheduling_requests.is_empty() {
-            return Err(Thrown::not_supported("scheduling requests"));
+        let mut asks = asks::gather(&self.units, request.asks)?;
+        for scheduling_request in request.scheduling_requests {
+            asks.push(constraints::ask(&self.units, scheduling_request)?);
         }
         let native = v1::AllocateRequest {
             response_id: request.response_id as u32,
             progress: request.progress,
-            asks: asks::gather(&self.units, request.asks)?,
+            asks,
             release: request.release.iter().map(Id::text).collect(),
             avoid: request.blacklist.add,
             stop_avoiding: request.blacklist.remove,
@@ -88,6 +94,7 @@ impl Masters {
             wait_ms: 0,
             tracking_url: request.tracking_url,
         };
+        request.updates.iter().for_each(|update| session.note_update(update.container, is_reclass(update)));
         let mut news = self.manager.allocate(session.request(native)).await?.into_inner();
         news.master_token.iter().for_each(|token| session.renew(token));
         let victims: Vec<_> =
@@ -104,16 +111,14 @@ impl Masters {
                 .then_some(yarn::Preemption { strict: yarn::preemption::Contract { containers: victims } }),
             master_token: news.master_token.map(|token| records::token(token, MASTER_TOKEN, String::new())),
             update_errors: update_errors(news.resize_errors, request.updates),
-            updated: news.resized.into_iter().map(updated).collect(),
+            updated: news.resized.into_iter().map(|grant| updated(session, grant)).collect(),
         })
     }
 
     fn resize(&self, update: &yarn::UpdateRequest) -> Result<v1::Resize> {
-        if matches!(update.kind(), UpdateKind::Promote | UpdateKind::Demote) {
-            return Err(Thrown::not_supported("changes of execution type"));
-        }
+        let opportunistic = is_reclass(update).then(|| update.kind() == UpdateKind::Demote);
         let size = Some(self.units.container(update.size.clone())?);
-        Ok(v1::Resize { container_id: update.container.text(), version: update.version, size })
+        Ok(v1::Resize { container_id: update.container.text(), version: update.version, size, opportunistic })
     }
 
     async fn finish(&self, session: &Session, request: yarn::FinishRequest) -> Result<yarn::FinishResponse> {
@@ -129,7 +134,9 @@ impl Masters {
 
 fn container(grant: v1::Grant) -> yarn::Container {
     let node = yarn::NodeId::read(&grant.node_id);
+    let execution = if grant.opportunistic { yarn::Execution::Opportunistic } else { yarn::Execution::Guaranteed };
     yarn::Container {
+        execution: execution.into(),
         id: Id::read(&grant.container_id),
         node_http_address: format!("{}:{}", node.host, grant.http_port),
         node,
@@ -138,14 +145,22 @@ fn container(grant: v1::Grant) -> yarn::Container {
         token: grant.token.map(|token| records::token(token, CONTAINER_TOKEN, grant.node_id)),
         request_id: grant.request_id,
         version: grant.version,
+        allocation_tags: grant.tags,
     }
 }
 
-fn updated(grant: v1::Grant) -> Updated {
-    Updated {
-        kind: if grant.grew { UpdateKind::Increase } else { UpdateKind::Decrease }.into(),
-        container: container(grant),
-    }
+fn is_reclass(update: &yarn::UpdateRequest) -> bool {
+    matches!(update.kind(), UpdateKind::Promote | UpdateKind::Demote)
+}
+
+fn updated(session: &Session, grant: v1::Grant) -> Updated {
+    let kind = match session.was_reclassed(Id::read(&grant.container_id)) {
+        true if grant.opportunistic => UpdateKind::Demote,
+        true => UpdateKind::Promote,
+        false if grant.grew => UpdateKind::Increase,
+        false => UpdateKind::Decrease,
+    };
+    Updated { kind: kind.into(), container: container(grant) }
 }
 
 /// A resize is refused in the reply to the call that asked for it.

@@ -4,12 +4,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use heddle_ipc::{Exception, Identity};
 use heddle_proto::v1;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tonic::Request;
 
 use crate::pass::Pass;
 use crate::records::{self, Id, NODE_TOKEN};
 use crate::yarn;
+
+const MAX_RECLASSED: usize = 100_000;
 
 pub struct Session(Mutex<State>);
 
@@ -18,11 +20,27 @@ struct State {
     /// The last node token that went out for each node, by its password, and the id of the response that had it.
     sent: FxHashMap<String, (Vec<u8>, u32)>,
     last_response_id: Option<u32>,
+    /// The containers whose last update was a promotion or a demotion. It only chooses the word for that update.
+    reclassed: FxHashSet<yarn::ContainerId>,
 }
 
 impl Session {
     pub fn new(caller: Identity) -> Result<Session, Exception> {
-        Ok(Session(Mutex::new(State { pass: Pass::of(caller)?, sent: FxHashMap::default(), last_response_id: None })))
+        let (sent, last_response_id, reclassed) = Default::default();
+        Ok(Session(Mutex::new(State { pass: Pass::of(caller)?, sent, last_response_id, reclassed })))
+    }
+
+    pub fn note_update(&self, container: yarn::ContainerId, is_reclass: bool) {
+        let reclassed = &mut self.state().reclassed;
+        if is_reclass && reclassed.len() < MAX_RECLASSED {
+            reclassed.insert(container);
+        } else {
+            reclassed.remove(&container);
+        }
+    }
+
+    pub fn was_reclassed(&self, container: yarn::ContainerId) -> bool {
+        self.state().reclassed.remove(&container)
     }
 
     pub fn request<T>(&self, message: T) -> Request<T> {

@@ -2,13 +2,14 @@
 
 mod launcher;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heddle_core::NodeId;
 use heddle_ipc::{Call, Exception, Identity, Method, Reply, Service};
 use heddle_manager::Handle;
 use heddle_proto::v1;
 use heddle_proto::v1::orders::Action;
+use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
 use self::launcher::Launcher;
@@ -24,7 +25,10 @@ const HADOOP_VERSION: &str = "3.5.0";
 pub struct Tracker {
     manager: Handle,
     units: Units,
+    tells_growth: bool,
     launcher: Arc<Launcher>,
+    /// The size that each node was last told, and the id of the response that had it.
+    sizes: Mutex<FxHashMap<NodeId, (v1::Resources, u32)>>,
     /// Nothing waits on it: a NodeManager cannot be asked for a heartbeat.
     waker: Arc<Notify>,
 }
@@ -49,8 +53,23 @@ impl Service for Tracker {
 }
 
 impl Tracker {
-    pub fn new(manager: Handle, units: Units) -> Tracker {
-        Tracker { manager, units, launcher: Arc::default(), waker: Arc::default() }
+    pub fn new(manager: Handle, units: Units, tells_growth: bool) -> Tracker {
+        let (launcher, sizes, waker) = Default::default();
+        Tracker { manager, units, tells_growth, launcher, sizes, waker }
+    }
+
+    fn sizes(&self) -> MutexGuard<'_, FxHashMap<NodeId, (v1::Resources, u32)>> {
+        self.sizes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A NodeManager logs each size that it is sent, so it gets one only if that is new, or if the last was lost.
+    fn new_size(&self, node: &NodeId, orders: &v1::Orders) -> Option<yarn::Resource> {
+        let (size, mut told) = (orders.size.as_ref()?, self.sizes());
+        if told.get(node).is_some_and(|(last, response_id)| last == size && *response_id != orders.response_id) {
+            return None;
+        }
+        told.insert(node.clone(), (size.clone(), orders.response_id));
+        Some(resource(Some(size.clone())))
     }
 
     /// The node, if the caller may speak for it.
@@ -81,14 +100,15 @@ impl Tracker {
             survivors,
         };
         self.launcher.forget_node(&id);
-        let orders = self.manager.register_node(id, registration, self.waker.clone()).await?;
+        let orders = self.manager.register_node(id.clone(), registration, self.waker.clone()).await?;
+        self.sizes().remove(&id);
         Ok(yarn::RegisterNodeResponse {
+            size: self.new_size(&id, &orders),
             action: action(&orders).into(),
             container_key: orders.container_key.map(key),
             node_key: orders.node_key.map(key),
             manager_id: orders.manager_id,
             manager_version: HADOOP_VERSION.into(),
-            size: orders.size.is_some().then(|| resource(orders.size)),
             labels_accepted: orders.message.is_empty(),
             attributes_accepted: orders.message.is_empty(),
             diagnostics: orders.message,
@@ -111,6 +131,7 @@ impl Tracker {
     async fn heartbeat(&self, pass: &Pass, request: yarn::HeartbeatRequest) -> Result<yarn::HeartbeatResponse> {
         let (id, response_id) = (self.speaker(pass, &request.status.node)?, request.status.response_id as u32);
         let mut report = report(request.status, request.labels, request.attributes);
+        report.log_uploads = request.log_uploads.into_iter().map(log_upload).collect();
         report.containers.extend(self.launcher.failures(&id));
         let (container_key_id, node_key_id) = (request.container_key.id, request.node_key.id);
         let (report, renewed_digest, events) = (Some(report), request.credentials_version, Vec::new());
@@ -119,7 +140,10 @@ impl Tracker {
         self.launcher.follow(&id, &mut orders);
         let renewed = orders.renewed.take().unwrap_or(v1::Renewed { digest: renewed_digest, ..Default::default() });
         let credentials = |(app, token_file): (String, _)| Credentials { app: Id::read(&app), token_file };
+        // A NodeManager refuses the AM's own word of a change that it has already heard of.
+        orders.resize.retain(|order| self.tells_growth || !order.grew);
         Ok(yarn::HeartbeatResponse {
+            size: self.new_size(&id, &orders),
             credentials_version: renewed.digest,
             credentials: renewed.credentials.into_iter().map(credentials).collect(),
             action: action(&orders).into(),
@@ -132,7 +156,6 @@ impl Tracker {
             signal: orders.signal.iter().map(signal).collect(),
             resize: orders.resize.into_iter().filter_map(|order| resized(&id, order)).collect(),
             next_heartbeat_ms: orders.next_heartbeat_ms.into(),
-            size: orders.size.is_some().then(|| resource(orders.size)),
             labels_accepted: orders.message.is_empty(),
             attributes_accepted: orders.message.is_empty(),
             diagnostics: orders.message,
@@ -142,6 +165,7 @@ impl Tracker {
     async fn unregister(&self, pass: &Pass, request: yarn::UnregisterNodeRequest) -> Result<yarn::Empty> {
         let id = self.speaker(pass, &request.node)?;
         self.launcher.forget_node(&id);
+        self.sizes().remove(&id);
         self.manager.unregister_node(id).await?;
         Ok(yarn::Empty {})
     }
@@ -174,6 +198,12 @@ fn report(
             .map(|it| v1::node_report::Attributes { values: nodes::native_attributes(it.attributes) }),
         ..v1::NodeReport::default()
     }
+}
+
+fn log_upload(upload: yarn::heartbeat_request::LogUpload) -> v1::LogUpload {
+    let state = alike!(upload.state(), yarn::LogState => v1::LogState:
+        Disabled NotStarted Running RunningWithFailure Succeeded Failed TimedOut);
+    v1::LogUpload { application_id: upload.app.text(), state: state.into(), message: upload.diagnostics }
 }
 
 fn action(orders: &v1::Orders) -> yarn::NodeAction {

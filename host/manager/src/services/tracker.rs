@@ -26,6 +26,13 @@ fn key_message(key: &Key) -> v1::orders::Key {
     v1::orders::Key { id: key.id, secret: key.secret.clone() }
 }
 
+/// Adds the variables that YARN's `AMLauncher` does. MapReduce needs the first, and Spark's links the second.
+fn for_master(mut launch: v1::Launch, app: heddle_core::AppId, submitted: heddle_core::Time) -> v1::Launch {
+    launch.env.insert("APP_SUBMIT_TIME_ENV".into(), submitted.to_string());
+    launch.env.insert("APPLICATION_WEB_PROXY_BASE".into(), format!("/proxy/{app}"));
+    launch
+}
+
 fn texts(ids: &[impl ToString]) -> Vec<String> {
     ids.iter().map(ToString::to_string).collect()
 }
@@ -116,12 +123,12 @@ impl Handle {
         };
         let mint = self.0.keys.mint();
         let [container_key, node_key] = keys(&mint).map(|key| key.map(key_message));
-        let launch = launch.iter().map(|MasterLaunch { grant, user, launch }| v1::orders::MasterLaunch {
+        let launch = launch.iter().map(|MasterLaunch { grant, user, launch, submitted }| v1::orders::MasterLaunch {
             container_id: grant.id.to_string(),
             container_token: Some(mint.container(user, grant, wire::resources(self.types(), &grant.size))),
             master_token: Some(mint.master(grant.id.attempt)),
             node_token: Some(mint.node(grant.id.attempt, user, grant)),
-            launch: Some(wire::launch_message(launch)),
+            launch: Some(for_master(wire::launch_message(launch), grant.id.attempt.app, *submitted)),
         });
         let signal = signal.into_iter().map(|(id, signal)| v1::orders::SignalOrder {
             container_id: id.to_string(),

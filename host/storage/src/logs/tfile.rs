@@ -71,10 +71,8 @@ impl<W: Write> Writer<W> {
         self.blocks.last_mut().expect("there is a block").end = self.position;
         let count = number(self.blocks.len() as i64);
         let records = self.blocks.iter().map(|block| block.records as i64).sum();
-        let (mut keys, mut regions) = (
-            [field(&field(&self.first_key)), count.clone()].concat(),
-            [field(NO_COMPRESSION.as_bytes()), count].concat(),
-        );
+        let (mut keys, mut regions) =
+            (field(&field(&self.first_key)), [field(NO_COMPRESSION.as_bytes()), count].concat());
         for block in &self.blocks {
             keys.extend(field(&[field(&block.last_key), number(block.records as i64)].concat()));
             regions.extend(region(block.start, block.end));

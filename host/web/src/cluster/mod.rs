@@ -7,7 +7,9 @@ mod filter;
 mod nodes;
 mod overview;
 mod pages;
+mod reservations;
 mod scheduler;
+mod scheduler_conf;
 mod submission;
 
 use axum::Router;
@@ -27,10 +29,7 @@ const UNSUPPORTED: &[&str] = &[
     "/scheduler/app-activities/{app}",
     "/scheduler/logs",
     "/scheduler-overview",
-    "/scheduler-conf",
-    "/scheduler-conf/{*rest}",
     "/queues/{queue}/access",
-    "/reservation/{*rest}",
     "/delegation-token",
     "/delegation-token/expiration",
     "/get-node-labels",
@@ -50,6 +49,15 @@ pub fn routes(manager: Handle) -> Router {
         .route("/ws/v1/cluster/userinfo", get(overview::user))
         .route("/ws/v1/cluster/metrics", get(overview::metrics))
         .route("/ws/v1/cluster/scheduler", get(scheduler::tree))
+        .route("/ws/v1/cluster/scheduler-conf", get(scheduler_conf::read).put(scheduler_conf::change))
+        .route("/ws/v1/cluster/scheduler-conf/validate", post(scheduler_conf::validate))
+        .route("/ws/v1/cluster/scheduler-conf/version", get(scheduler_conf::version))
+        .route("/ws/v1/cluster/scheduler-conf/format", get(scheduler_conf::format))
+        .route("/ws/v1/cluster/reservation/list", get(reservations::list))
+        .route("/ws/v1/cluster/reservation/new-reservation", post(reservations::new))
+        .route("/ws/v1/cluster/reservation/submit", post(reservations::submit))
+        .route("/ws/v1/cluster/reservation/update", post(reservations::update))
+        .route("/ws/v1/cluster/reservation/delete", post(reservations::delete))
         .route("/ws/v1/cluster/nodes", get(nodes::all))
         .route("/ws/v1/cluster/nodes/{node}", get(nodes::one))
         .route("/ws/v1/cluster/nodes/{node}/resource", post(nodes::resize))

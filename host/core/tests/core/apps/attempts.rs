@@ -23,7 +23,7 @@ fn a_managed_application_goes_through_every_state_to_its_end() {
     assert_eq!(states(&world, app), (AppState::Accepted, 1, AttemptState::Scheduled));
     world.schedule();
     assert_eq!(states(&world, app), (AppState::Accepted, 1, AttemptState::Allocated));
-    let MasterLaunch { grant, user, launch } = world.beat("n1").launch.remove(0);
+    let MasterLaunch { grant, user, launch, .. } = world.beat("n1").launch.remove(0);
     assert_eq!(grant.id.to_string(), "container_1700000000000_0001_01_000001");
     assert_eq!((grant.master, &*user, &launch.command), (true, "alice", &Command::Shell("am".into())));
     world.beat("n1");
