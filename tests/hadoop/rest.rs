@@ -10,6 +10,8 @@ use crate::scheduling::{PLAN, STORE};
 use crate::site::{Site, TWO_QUEUES, WEB, assert_has};
 use crate::tools::{isolated, source, tool};
 
+const COMMAND: &str = "cd <LOG_DIR>; echo $NM_HOST:$NM_HTTP_PORT > pages; echo '<b>0123456789' > stdout; exec sleep 600";
+
 fn cluster(path: &str) -> String {
     format!("{WEB}/ws/v1/cluster{path}")
 }
@@ -19,7 +21,7 @@ fn submit(user: &str, changes: Value) -> (String, Answer) {
     let id = request("POST", &cluster("/apps/new-application"), &[], "").json()["application-id"].take();
     let mut body = json!({
         "application-id": id,
-        "am-container-spec": { "commands": { "command": "echo '<b>0123456789' > <LOG_DIR>/stdout; exec sleep 600" } },
+        "am-container-spec": { "commands": { "command": COMMAND } },
         "resource": { "memory": 512, "vCores": 1 },
     });
     body.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
@@ -123,6 +125,8 @@ fn applications_are_filtered_and_their_logs_are_served_as_text() {
         let stdout = format!("{}/stdout", text(&attempt["logsLink"]));
         let log = eventually("the AM has written", || Some(get(&stdout)).filter(|log| log.body == "<b>0123456789\n"));
         assert_eq!(log.header("content-type"), Some("text/plain; charset=utf-8"));
+        let pages = get(&format!("{}/pages", text(&attempt["logsLink"]))).text();
+        assert_eq!(pages.trim(), attempt["nodeHttpAddress"]);
         assert_eq!(get(&format!("{stdout}?start=-4&end=-1")).text(), "789");
         assert_eq!(get(&format!("{}/..%2F..%2Fx", text(&attempt["logsLink"]))).status, 404);
         // It has no page of its own.

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 
-use crate::harness::{Cluster, Daemon, Keys, Output, Process, Sandbox, Signal, until};
+use crate::harness::{Cluster, Daemon, Keys, Output, Process, Sandbox, Signal, text, until};
 use crate::tools::tool;
 
 /// The manager's pages.
@@ -159,10 +159,14 @@ impl Site {
                 let ended = waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
                 let code = ended.ok().flatten().and_then(|status| status.exit_status());
                 assert!(code.is_none_or(|code| code == 0), "waiting until {what}: a process has failed");
-                let apps = self.command(&["app", "list", "--json"]).output().unwrap().stdout;
-                let apps = String::from_utf8_lossy(&apps);
-                assert!(!apps.contains(r#""FAILED""#), "waiting until {what}: {apps}");
-                assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}: {apps}");
+                // The manager may be away.
+                let apps: Vec<serde_json::Value> =
+                    serde_json::from_str(&self.heddle(&["app", "list", "--json"]).stdout).unwrap_or_default();
+                if let Some(app) = apps.iter().find(|app| app["state"] == "FAILED") {
+                    let logs = self.heddle(&["logs", text(&app["id"])]);
+                    panic!("waiting until {what}: {}\n{}{}", app["diagnostics"], logs.stdout, logs.stderr);
+                }
+                assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}: {apps:?}");
             }
             sleep(Duration::from_millis(100));
         }

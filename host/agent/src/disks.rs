@@ -218,6 +218,7 @@ impl Disks {
         container: ContainerId,
         user: &str,
         uid: Option<u32>,
+        with_tmp: bool,
     ) -> Result<OwnedFd, Unmade> {
         let explain = |path: &Path, cause| format!("cannot create {}: {cause}", path.display());
         let make = |layout: &Layout, disk: &Path| {
@@ -236,6 +237,9 @@ impl Disks {
         for disk in &self.local {
             if own.path(disk) == places.work {
                 work = Some(make(&own, disk)?);
+                if with_tmp {
+                    make(&Layout::work(user, container, uid).then("tmp", 0o710, uid), disk)?;
+                }
             } else if places.local.contains(disk) {
                 make(&shared, disk)?;
             }

@@ -56,7 +56,7 @@ fn describe(node: &Node, claim: &ContainerClaim, launch: &Launch, places: &Place
     set("CONTAINER_ID", claim.container.to_string());
     set("NM_HOST", node.id.host.to_string());
     set("NM_PORT", node.id.port.to_string());
-    set("NM_HTTP_PORT", "0".into());
+    set("NM_HTTP_PORT", node.settings.http_port.to_string());
     set("LOCAL_DIRS", on_each_disk(Layout::application(&claim.user, claim.container.attempt.app, None)));
     set("LOCAL_USER_DIRS", on_each_disk(Layout::user(&claim.user)));
     set("LOG_DIRS", with_commas(&places.logs));

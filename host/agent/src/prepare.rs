@@ -106,7 +106,9 @@ pub fn plan(
                 .for_each(|first| *first = path.display().to_string());
         }
         let account = account(application, &plan)?;
-        match node.disks.make(&places, id, &claim.user, account.as_ref().map(|account| account.uid)) {
+        // YARN's clients send shell lines, and point `java.io.tmpdir` at the `tmp` that a NodeManager makes.
+        let with_tmp = launch.is_shell();
+        match node.disks.make(&places, id, &claim.user, account.as_ref().map(|account| account.uid), with_tmp) {
             Ok(folder) => return Ok(Planned { claim: claim.clone(), plan, account, places, folder, inherited }),
             Err(Unmade::Disk(cause)) if ran.is_some() => return Err(Exit::new(exit::DISKS_FAILED, cause)),
             Err(Unmade::Disk(cause)) => {
