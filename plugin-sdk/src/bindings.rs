@@ -43,13 +43,17 @@ pub mod common {
 pub mod scheduler {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package heddle:sdk-scheduler; world scheduler { export heddle:plugin/scheduler@1.0.0; }",
+        inline: "package heddle:sdk-scheduler; world scheduler {
+            export heddle:plugin/scheduler@1.0.0;
+            export heddle:plugin/planner@1.0.0;
+        }",
         world: "heddle:sdk-scheduler/scheduler",
         with: {
             "heddle:plugin/types@1.0.0": crate::bindings::types,
             "heddle:plugin/changes@1.0.0": crate::bindings::changes,
             "heddle:plugin/proposals@1.0.0": crate::bindings::proposals,
             "heddle:plugin/scheduler@1.0.0": generate,
+            "heddle:plugin/planner@1.0.0": generate,
         },
         additional_derives: [PartialEq],
         pub_export_macro: true,

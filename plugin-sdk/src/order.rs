@@ -5,7 +5,7 @@ use std::any::Any;
 use crate::bindings::order::exports::heddle::plugin::order::Guest;
 pub use crate::bindings::ranks::{AppStanding, Key, NodeStanding, QueueStanding};
 use crate::bindings::subject;
-pub use crate::bindings::subject::{AppDetails, NodeDetails};
+pub use crate::bindings::subject::{AppDetails, NodeDetails, Usage};
 use crate::export::{Entry, Exported, with_instance};
 use crate::{Invalid, Plugin, Settings};
 
@@ -31,6 +31,11 @@ pub trait Subject {
     fn queue(&self) -> String;
     fn app(&self) -> Option<AppDetails>;
     fn node(&self) -> Option<NodeDetails>;
+
+    /// What the user and the queue have had of the cluster. Whatever asks for this is ranked again when it changes.
+    fn past_usage(&self) -> Usage {
+        Usage { user: 0.0, queue: 0.0, total: 0.0 }
+    }
 }
 
 impl Key {
@@ -64,6 +69,14 @@ impl QueueStanding {
     }
 }
 
+impl NodeStanding {
+    /// The part of its memory or of its vcores that has been granted, whichever is larger.
+    pub fn fullness(&self) -> f64 {
+        let part = |free: i64, all: i64| 1.0 - free as f64 / all.max(1) as f64;
+        part(self.free_memory_mb, self.memory_mb).max(part(self.free_vcores, self.vcores))
+    }
+}
+
 /// A key field that sorts as `value` does.
 pub fn sortable(value: f64) -> i64 {
     // Adding zero turns -0.0 into 0.0. Negative floats sort backwards by their bits, so those are flipped.
@@ -84,6 +97,10 @@ impl Subject for Host {
 
     fn node(&self) -> Option<NodeDetails> {
         subject::node()
+    }
+
+    fn past_usage(&self) -> Usage {
+        subject::past_usage()
     }
 }
 

@@ -10,5 +10,6 @@ mod lifecycle;
 mod plugins;
 mod recovery;
 mod run;
+mod scheduling;
 mod security;
 mod site;

@@ -158,6 +158,11 @@ impl Handle {
         }
     }
 
+    /// The folder's config as it is now, for a rebuild.
+    pub(crate) async fn folder_config(&self) -> Result<Config, Status> {
+        Ok(self.read_folder().await?.map_err(bad_config)?.config)
+    }
+
     async fn read_folder(&self) -> Result<Result<Reading, Error>, Status> {
         let first = self.0.config.clone();
         blocking(move || {

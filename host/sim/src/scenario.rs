@@ -16,6 +16,7 @@ use crate::{Master, Sim};
 const REFUSED: &str = "refused";
 /// Who gives the commands that name no user.
 const OPERATOR: &str = "operator";
+const FAIR_CLASS: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
 pub struct Player {
     runtime: Runtime,
@@ -35,6 +36,7 @@ struct Files {
     site: BTreeMap<String, String>,
     capacity: BTreeMap<String, String>,
     copied: Option<Vec<u8>>,
+    fair: Vec<String>,
     groups: Vec<String>,
     excluded: String,
 }
@@ -173,6 +175,10 @@ impl Player {
             "yarn" => drop(self.files.site.insert(format!("yarn.{key}"), value.into())),
             "capacity" => drop(self.files.capacity.insert(format!("yarn.scheduler.capacity.{key}"), value.into())),
             "capacity-file" => self.files.copied = Some(fs::read(self.base.join(rest))?),
+            "fair" => {
+                self.files.site.entry("yarn.resourcemanager.scheduler.class".into()).or_insert(FAIR_CLASS.into());
+                self.files.fair.push(rest.into());
+            }
             "groups" => self.files.groups.push(rest.into()),
             "exclude" => self.files.excluded = host(rest),
             _ => return Ok(false),
@@ -182,7 +188,7 @@ impl Player {
 
     /// Writes the files and reads them back, as a manager would.
     pub fn config(&self) -> Result<Result<Config, heddle_config::Error>> {
-        let Files { site, capacity, copied, groups, excluded } = &self.files;
+        let Files { site, capacity, copied, fair, groups, excluded } = &self.files;
         let mut site = site.clone();
         site.insert("yarn.resourcemanager.nodes.exclude-path".into(), "exclude".into());
         site.insert("hadoop.user.group.static.mapping.overrides".into(), groups.join(";"));
@@ -190,6 +196,12 @@ impl Player {
         fs::write(folder.join("yarn-site.xml"), xml(&site))?;
         fs::write(folder.join("exclude"), excluded)?;
         fs::write(folder.join("capacity-scheduler.xml"), copied.clone().unwrap_or_else(|| xml(capacity).into()))?;
+        if !fair.is_empty() {
+            fs::write(
+                folder.join("fair-scheduler.xml"),
+                format!("<allocations>\n{}\n</allocations>", fair.join("\n")),
+            )?;
+        }
         Ok(Config::load(folder))
     }
 

@@ -7,7 +7,7 @@ use heddle_config::Config;
 use heddle_core::exit::Exit;
 use heddle_core::{
     Allocate, Amounts, Answer, AppId, AttemptId, Cluster, ContainerId, Endpoint, Error, Grant, NodeId, Registration,
-    Report, Submission, Time, Verdict,
+    Rejection, Report, Submission, Time, Verdict,
 };
 use heddle_runtime::{Policies, Refused, Runtime};
 use heddle_site::Groups;
@@ -48,6 +48,7 @@ pub struct Master {
     pub attempt: AttemptId,
     pub held: BTreeMap<ContainerId, Grant>,
     pub exits: Vec<(ContainerId, Exit)>,
+    pub rejected: Vec<Rejection>,
     pub last_answer: Arc<Answer>,
 }
 
@@ -115,7 +116,7 @@ impl Sim {
     pub fn register(&mut self, attempt: AttemptId) -> Result<(), Error> {
         let kept = self.cluster.register_master(attempt, Endpoint::default())?.kept;
         let held = kept.into_iter().map(|grant| (grant.id, grant)).collect();
-        self.masters.insert(attempt.app, Master { attempt, held, exits: Vec::new(), last_answer: Arc::default() });
+        self.masters.insert(attempt.app, Master { attempt, held, exits: Vec::new(), rejected: Vec::new(), last_answer: Arc::default() });
         Ok(())
     }
 
@@ -133,6 +134,7 @@ impl Sim {
                 master.held.extend(granted.map(|grant| (grant.id, grant.clone())));
                 answer.completed.iter().for_each(|(id, _)| drop(master.held.remove(id)));
                 master.exits.extend(answer.completed.iter().cloned());
+                master.rejected.extend(answer.rejected.iter().cloned());
                 master.last_answer = answer.clone();
             }
             (Err(Error::AttemptGone(_)), _) => drop(self.masters.remove(&app)),

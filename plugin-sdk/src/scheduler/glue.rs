@@ -28,13 +28,17 @@ impl<S: Scheduler> Running<S> {
 
     pub fn schedule(&mut self, now: Time, slice: u32, ledger: &Ledger) -> Option<Time> {
         self.view.now = now;
-        self.scheduler.schedule(&mut Round { view: &mut self.view, ledger, slice })
+        let tags_before = self.view.tags_version();
+        let next = self.scheduler.schedule(&mut Round { view: &mut self.view, ledger, slice });
+        // No change will tell it that a container of its own has met the constraint of an ask that it had passed over.
+        if self.view.tags_version() == tags_before { next } else { Some(now) }
     }
 }
 
 #[cfg(target_family = "wasm")]
 mod exported {
     use super::{Change, Ledger, Running, Scheduler, Time};
+    use crate::bindings::scheduler::exports::heddle::plugin::planner;
     use crate::bindings::scheduler::exports::heddle::plugin::scheduler::{Admission, Guest, Reason, Share};
     use crate::export::{Entry, Exported, with_instance};
     use crate::scheduler::AppId;
@@ -76,6 +80,19 @@ mod exported {
 
         fn explain(app: u32) -> Option<Reason> {
             with_instance(|it: &mut Running<E::Plugin>| it.scheduler.explain(&it.view, AppId(app)))
+        }
+    }
+
+    impl<E: Entry<Plugin: Scheduler>> planner::Guest for Exported<E> {
+        fn plans() -> Vec<planner::Plan> {
+            with_instance(|it: &mut Running<E::Plugin>| it.scheduler.plans(&it.view))
+        }
+
+        fn fit(now: Time, request: planner::Request) -> Result<Vec<planner::Slot>, String> {
+            with_instance(|it: &mut Running<E::Plugin>| {
+                it.view.now = now;
+                it.scheduler.fit(&it.view, &request)
+            })
         }
     }
 }

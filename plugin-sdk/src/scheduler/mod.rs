@@ -3,33 +3,42 @@
 //! The host keeps the ledger. The SDK mirrors it in a [`View`], and a scheduler acts through a [`Round`]. Whatever
 //! else a scheduler keeps must follow from [`Event`]s, since an instance can be rebuilt or replaced at any time.
 
+mod calculator;
+mod gangs;
 mod glue;
 mod ranker;
 mod records;
 mod resources;
+mod rooms;
 mod round;
 mod table;
+mod tags;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
 mod view;
+pub mod why;
 
+pub use calculator::{Calculator, Kinds, ROUNDING};
+pub use gangs::{GangWait, Gangs};
 #[doc(hidden)]
 pub use glue::start;
 pub use ranker::Ranker;
-pub use records::{App, Ask, Container, Hold, Load, Node, Partition};
+pub use records::{App, Ask, Container, Gang, Hold, Load, Node, Partition};
 pub use resources::Resources;
+pub use rooms::{Distance, Query, Rooms};
 pub use round::Round;
-pub use table::{AppId, AskId, ContainerId, Handle, NodeId, PartitionId, Table};
+pub use table::{AppId, AskId, ContainerId, Each, Handle, NodeId, PartitionId, Table};
 pub use view::{Event, View};
 
-pub use crate::bindings::changes::{Attribute, Place};
+pub use crate::bindings::changes::{Attribute, Cardinality, Condition, Owners, Place, Reservation, Slot};
 pub use crate::bindings::cluster::ResourceType;
 pub use crate::bindings::proposals::Refusal;
+pub use crate::bindings::scheduler::exports::heddle::plugin::planner::{Joining, Plan, Request, Stage};
 pub use crate::bindings::scheduler::exports::heddle::plugin::scheduler::{Admission, Reason};
 use crate::{Plugin, Queue, QueueState, Submission, Time};
 
 /// Only [`schedule`](Self::schedule) is required. By default a scheduler has one leaf, `root.default`, which takes
-/// every submission.
+/// every submission. Applications that an earlier scheduler put in other queues run on there.
 #[allow(unused_variables)]
 pub trait Scheduler: Plugin {
     /// Takes a turn, and says when it wants the next if nothing changes before then.
@@ -47,7 +56,16 @@ pub trait Scheduler: Plugin {
     /// Every queue, from `root` down. Asked for once the instance has caught up, and after
     /// [`Round::queues_changed`].
     fn queues(&mut self, view: &View) -> Vec<Queue> {
-        vec![Queue::open("root", false), Queue::open("root.default", true)]
+        let mut queues = vec![Queue::open("root", false), Queue::open("root.default", true)];
+        for app in view.apps().values() {
+            let parents = app.queue.match_indices('.').map(|(dot, _)| &app.queue[..dot]);
+            for path in parents.chain([app.queue.as_str()]) {
+                if queues.iter().all(|queue| queue.path != path) {
+                    queues.push(Queue { state: QueueState::Draining, ..Queue::open(path, path == app.queue) });
+                }
+            }
+        }
+        queues
     }
 
     /// Each queue's due in each partition, for operators.
@@ -63,6 +81,17 @@ pub trait Scheduler: Plugin {
     /// Why the application's asks are not being granted.
     fn explain(&mut self, view: &View, app: AppId) -> Option<Reason> {
         None
+    }
+
+    /// The queues that take reservations over time.
+    fn plans(&mut self, view: &View) -> Vec<Plan> {
+        Vec::new()
+    }
+
+    /// Finds room for a reservation in one of the [`plans`](Self::plans). It must change nothing that matters: if the
+    /// host agrees, [`Event::ReservationSet`] follows. The error is shown to the user.
+    fn fit(&mut self, view: &View, request: &Request) -> Result<Vec<Slot>, String> {
+        Err("the scheduler takes no reservations".into())
     }
 }
 

@@ -1,8 +1,9 @@
 //! What a [`View`](super::View) holds. `wit/scheduler.wit` describes the fields that come straight from the host.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use super::{AppId, AskId, Attribute, ContainerId, NodeId, PartitionId, Place, Resources};
+use super::{AppId, AskId, Attribute, Condition, ContainerId, NodeId, PartitionId, Place, Resources};
 use crate::Time;
 
 #[derive(Clone, Debug)]
@@ -116,6 +117,19 @@ pub struct Ask {
     pub places: BTreeMap<String, Place>,
     /// Whether a node outside `places` will do.
     pub relax: bool,
+    /// The allocation tags that each of its containers carries.
+    pub tags: Option<Rc<[String]>>,
+    /// Its constraint: a node must meet every condition of one of these, if there are any.
+    pub any_of: Vec<Vec<Condition>>,
+    pub gang: Option<Gang>,
+}
+
+/// What a gang has so far. Its AM gets the containers only when the ask's count is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gang {
+    pub gathered: u32,
+    /// When the oldest was allocated, if there is one.
+    pub since: Time,
 }
 
 impl Ask {
@@ -154,6 +168,7 @@ pub struct Container {
     pub master: bool,
     /// When its AM was told that it will be preempted.
     pub noticed: Option<Time>,
+    pub tags: Option<Rc<[String]>>,
     /// Its positions in `Node::containers` and `App::containers`.
     pub(super) on_node: usize,
     pub(super) in_app: usize,

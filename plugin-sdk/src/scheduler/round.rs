@@ -1,6 +1,6 @@
 //! A scheduler's turn: each proposal goes to the host and, if it is accepted, into the view.
 
-use super::{AppId, AskId, Container, ContainerId, Hold, NodeId, Refusal, View};
+use super::{AppId, AskId, Container, ContainerId, Gang, Hold, NodeId, Refusal, View};
 use crate::Time;
 use crate::bindings::proposals::Allocation;
 
@@ -37,10 +37,18 @@ impl Round<'_> {
         #[cfg(not(target_family = "wasm"))]
         self.ledger.check(self.view, ask, node)?;
         let Allocation { container, sequence } = self.ledger.allocate(ask.0, node.0)?;
-        self.slice = self.slice.saturating_sub(1);
         let view = &mut *self.view;
         view.set_count(ask, view[ask].count - 1);
         let (ask, node) = (&mut view.asks[ask], &mut view.nodes[node]);
+        // A turn that ended within a gang would leave it gathering for no reason.
+        if ask.gang.is_none() || ask.count == 0 {
+            self.slice = self.slice.saturating_sub(1 + ask.gang.map_or(0, |gang| gang.gathered));
+        }
+        ask.gang = ask.gang.map(|Gang { gathered, since }| Gang {
+            gathered: gathered + 1,
+            since: if gathered == 0 { view.now } else { since },
+        });
+        let tags = ask.tags.clone();
         node.hold.take_if(|hold| hold.ask == ask.id);
         for name in [&node.host, &node.rack] {
             if let Some(place) = ask.places.get_mut(name) {
@@ -59,10 +67,12 @@ impl Round<'_> {
             expected_run_ms: ask.expected_run_ms,
             master: ask.master,
             noticed: None,
+            tags: None,
             on_node: 0,
             in_app: 0,
         };
         view.add_container(added);
+        tags.into_iter().for_each(|tags| view.tag_container(ContainerId(container), tags));
         Ok(ContainerId(container))
     }
 
@@ -103,6 +113,25 @@ impl Round<'_> {
     /// Kills a container whose notice period has passed. It leaves the view after this turn.
     pub fn preempt(&mut self, container: ContainerId) -> Result<(), Refusal> {
         self.ledger.preempt(container.0)
+    }
+
+    /// Ends every hold and withdraws every notice. Gives the nodes that were held.
+    pub fn drop_holds_and_notices(&mut self) -> Vec<NodeId> {
+        let noticed: Vec<_> = self.view.containers.values().filter(|it| it.noticed.is_some()).map(|it| it.id).collect();
+        noticed.into_iter().for_each(|container| _ = self.withdraw_notice(container));
+        let mut held: Vec<_> = self.view.nodes.values().filter(|it| it.hold.is_some()).map(|it| it.id).collect();
+        held.retain(|&node| self.release_hold(node).is_ok());
+        held
+    }
+
+    /// Gives up the containers that a gang has gathered. They leave the view after this turn.
+    pub fn disband(&mut self, ask: AskId) -> Result<(), Refusal> {
+        self.ledger.disband(ask.0)
+    }
+
+    /// Ends an ask that can never be granted, and tells its AM why. It leaves the view after this turn.
+    pub fn reject(&mut self, ask: AskId, reason: &str) -> Result<(), Refusal> {
+        self.ledger.reject(ask.0, reason)
     }
 
     /// Makes the host ask for [`Scheduler::queues`](super::Scheduler::queues) after this turn.

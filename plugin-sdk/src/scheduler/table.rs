@@ -97,3 +97,45 @@ impl<H: Handle, T> IndexMut<H> for Table<H, T> {
         self.get_mut(handle).expect("the handle names nothing")
     }
 }
+
+/// A value for every handle, which is the default until it is first changed.
+#[derive(Clone)]
+pub struct Each<H, T> {
+    rows: Vec<T>,
+    blank: T,
+    handle: PhantomData<H>,
+}
+
+impl<H, T: Default> Default for Each<H, T> {
+    fn default() -> Self {
+        Each { rows: Vec::new(), blank: T::default(), handle: PhantomData }
+    }
+}
+
+impl<H, T> Each<H, T> {
+    /// The values up to the highest handle that was changed, in the order of their handles.
+    pub fn rows(&self) -> &[T] {
+        &self.rows
+    }
+}
+
+impl<H: Handle, T> Index<H> for Each<H, T> {
+    type Output = T;
+
+    fn index(&self, handle: H) -> &T {
+        self.rows.get(handle.index()).unwrap_or(&self.blank)
+    }
+}
+
+impl<H: Handle, T: Default> IndexMut<H> for Each<H, T> {
+    fn index_mut(&mut self, handle: H) -> &mut T {
+        if self.rows.len() <= handle.index() {
+            // Most of these tables never have a second row, and a row can be large.
+            if self.rows.is_empty() {
+                self.rows.reserve_exact(handle.index() + 1);
+            }
+            self.rows.resize_with(handle.index() + 1, T::default);
+        }
+        &mut self.rows[handle.index()]
+    }
+}

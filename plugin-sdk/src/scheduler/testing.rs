@@ -75,6 +75,11 @@ impl<S: Scheduler> Bench<S> {
     }
 
     pub fn ask(&mut self, app: AppId, count: u32, size: Resources) -> AskId {
+        self.timed_ask(app, count, size, 0)
+    }
+
+    /// As [`Bench::ask`], with an expected run time.
+    pub fn timed_ask(&mut self, app: AppId, count: u32, size: Resources, expected_run_ms: u64) -> AskId {
         let id = self.next_handle;
         self.next_handle += 1;
         self.apply(Change::AskAdded(changes::Ask {
@@ -86,7 +91,7 @@ impl<S: Scheduler> Bench<S> {
             size: size.into(),
             partition: 0,
             since: self.view().now(),
-            expected_run_ms: 0,
+            expected_run_ms,
             master: false,
             node: None,
         }));
@@ -102,11 +107,12 @@ impl<S: Scheduler> Bench<S> {
         loop {
             let next = self.running.schedule(now, 1000, &self.ledger);
             let mut changes: Vec<_> = self.ledger.preempted.take().into_iter().map(Change::ContainerRemoved).collect();
-            let used_up = |ask: AskId| self.view()[ask].count == 0;
+            let rejected = self.ledger.rejected.take();
+            let used_up = |ask: AskId| self.view()[ask].count == 0 || rejected.contains(&ask.0);
             let held = self.view().nodes().values().filter(|node| node.hold.is_some_and(|hold| used_up(hold.ask)));
             changes.extend(held.map(|node| Change::HoldRemoved(node.id.0)));
             let asks = self.view().asks().values();
-            changes.extend(asks.filter(|ask| ask.count == 0).map(|ask| Change::AskRemoved(ask.id.0)));
+            changes.extend(asks.filter(|ask| used_up(ask.id)).map(|ask| Change::AskRemoved(ask.id.0)));
             if changes.is_empty() && next.is_none_or(|next| next > now) {
                 return next;
             }
@@ -125,6 +131,7 @@ pub(super) struct Ledger {
     oversubscribe: bool,
     allocations: Cell<u32>,
     preempted: RefCell<Vec<u32>>,
+    rejected: RefCell<Vec<u32>>,
 }
 
 impl Ledger {
@@ -166,6 +173,16 @@ impl Ledger {
 
     pub fn preempt(&self, container: u32) -> Result<(), Refusal> {
         self.preempted.borrow_mut().push(container);
+        Ok(())
+    }
+
+    /// The bench has no gangs.
+    pub fn disband(&self, _ask: u32) -> Result<(), Refusal> {
+        Err(Refusal::NotWanted)
+    }
+
+    pub fn reject(&self, ask: u32, _reason: &str) -> Result<(), Refusal> {
+        self.rejected.borrow_mut().push(ask);
         Ok(())
     }
 

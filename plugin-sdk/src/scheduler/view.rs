@@ -1,7 +1,11 @@
 //! A mirror of the host's ledger, kept current from its changes. It makes no decisions.
 
+use std::collections::BTreeSet;
+
+use super::tags::Tags;
 use super::{
-    App, AppId, Ask, AskId, Container, ContainerId, Hold, Load, Node, NodeId, Partition, PartitionId, Resources, Table,
+    App, AppId, Ask, AskId, Container, ContainerId, Gang, Hold, Load, Node, NodeId, Partition, PartitionId,
+    Reservation, Resources, Table,
 };
 use crate::Time;
 use crate::bindings::changes::{self, Change};
@@ -15,6 +19,8 @@ pub struct View {
     pub(super) apps: Table<AppId, App>,
     pub(super) asks: Table<AskId, Ask>,
     pub(super) containers: Table<ContainerId, Container>,
+    pub(super) tags: Tags,
+    gangs: BTreeSet<(Time, AskId)>,
 }
 
 /// A change that the view already shows, with whatever the view has lost by it.
@@ -63,13 +69,21 @@ pub enum Event {
     },
     NoticeSet(ContainerId),
     NoticeRemoved(ContainerId),
-    /// An earlier instance made this queue. Comes before any application.
+    /// An earlier instance made this queue, or a stored application is in it. Comes before any application.
     QueueRestored {
         path: String,
         last_used: Time,
     },
     /// An order plugin was replaced, so keys that came from a [`Ranker`](super::Ranker) no longer hold.
     Rerank,
+    /// Follows `AskAdded` for an ask that has tags or a constraint, or is a gang.
+    AskTerms(AskId),
+    /// Follows `AskAdded` for a gang, and comes again when the gang loses containers.
+    AskGang(AskId),
+    ContainerTagged(ContainerId),
+    /// The view does not keep reservations.
+    ReservationSet(Reservation),
+    ReservationRemoved(String),
 }
 
 macro_rules! tables {
@@ -103,8 +117,17 @@ impl View {
         self.now
     }
 
+    /// The asks that are gangs, the one that has waited longest first.
+    pub fn gangs(&self) -> impl Iterator<Item = &Ask> {
+        self.gangs.iter().map(|&(_, ask)| &self[ask])
+    }
+
     /// Whether the host would allow `ask` on `node` if there were room.
     pub fn allows(&self, ask: AskId, node: NodeId) -> bool {
+        self.allows_unconstrained(ask, node) && self.meets_constraint(&self[ask], &self[node])
+    }
+
+    pub(super) fn allows_unconstrained(&self, ask: AskId, node: NodeId) -> bool {
         let (ask, node) = (&self[ask], &self[node]);
         let borrows = ask.partition == PartitionId::DEFAULT && !ask.master && !self[node.partition].exclusive;
         ask.count > 0
@@ -112,6 +135,13 @@ impl View {
             && (ask.partition == node.partition || borrows)
             && ask.accepts(node)
             && (ask.node.is_some() || !self[ask.app].avoids(node))
+    }
+
+    /// What a node will have free once its tasks end. AMs stay until their own tasks have run, so waiting for one to
+    /// leave could be waiting for ever.
+    pub fn room_beside_masters(&self, node: &Node) -> Resources {
+        let masters = node.containers.iter().map(|&id| &self[id]).filter(|container| container.master);
+        node.size - masters.map(|master| master.size).sum()
     }
 
     /// Whether the host would grant `ask` on `node` now.
@@ -154,6 +184,7 @@ impl View {
                 let app = &mut self.apps[ask.app];
                 app.pending -= ask.size * ask.count;
                 app.asks.remove(&(ask.priority, ask.request_id, ask.id));
+                self.gangs.remove(&(ask.since, ask.id));
                 Event::AskRemoved(ask)
             }
             Change::ContainerAdded(added) => {
@@ -169,6 +200,7 @@ impl View {
                     expected_run_ms: added.expected_run_ms,
                     master: added.master,
                     noticed: None,
+                    tags: None,
                     on_node: 0,
                     in_app: 0,
                 });
@@ -198,6 +230,23 @@ impl View {
             }
             Change::QueueRestored(queue) => Event::QueueRestored { path: queue.path, last_used: queue.last_used },
             Change::Rerank => Event::Rerank,
+            Change::AskTerms(terms) => {
+                let ask = &mut self.asks[AskId(terms.ask)];
+                (ask.tags, ask.any_of) = ((!terms.tags.is_empty()).then(|| terms.tags.into()), terms.any_of);
+                Event::AskTerms(ask.id)
+            }
+            Change::AskGang(changes::Gang { ask, gathered, since }) => {
+                let ask = &mut self.asks[AskId(ask)];
+                ask.gang = Some(Gang { gathered, since });
+                self.gangs.insert((ask.since, ask.id));
+                Event::AskGang(ask.id)
+            }
+            Change::ContainerTagged(tagged) => {
+                self.tag_container(ContainerId(tagged.container), tagged.tags.into());
+                Event::ContainerTagged(ContainerId(tagged.container))
+            }
+            Change::ReservationSet(reservation) => Event::ReservationSet(reservation),
+            Change::ReservationRemoved(id) => Event::ReservationRemoved(id),
         })
     }
 
@@ -228,6 +277,10 @@ impl View {
             self.partitions[old.partition].total -= old.size;
             self.partitions[old.partition].used -= old.used;
             node = Node { used: old.used, load: old.load, hold: old.hold, containers: old.containers, ..node };
+            for container in node.containers.iter().map(|&container| &self.containers[container]) {
+                self.tags.count(container, &old.rack, -1);
+                self.tags.count(container, &node.rack, 1);
+            }
             event = Event::NodeChanged {
                 node: id,
                 old_size: old.size,
@@ -291,6 +344,9 @@ impl View {
             node: new.node.map(NodeId),
             places: Default::default(),
             relax: true,
+            tags: None,
+            any_of: Vec::new(),
+            gang: None,
         };
         let app = &mut self.apps[ask.app];
         app.pending += ask.size * ask.count;
@@ -317,6 +373,7 @@ impl View {
 
     fn remove_container(&mut self, id: ContainerId) -> Option<Container> {
         let container = self.containers.remove(id)?;
+        self.tags.count(&container, &self.nodes[container.node].rack, -1);
         self.charge(container.app, container.node, Resources::ZERO - container.size);
         if let Some(moved) = swap_out(&mut self.nodes[container.node].containers, container.on_node) {
             self.containers[moved].on_node = container.on_node;

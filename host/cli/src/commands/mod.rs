@@ -10,4 +10,5 @@ pub mod logs;
 pub mod node;
 pub mod plugin;
 pub mod queue;
+pub mod reservation;
 pub mod store;

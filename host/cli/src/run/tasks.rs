@@ -59,6 +59,11 @@ impl Tasks {
         self.again.insert(task);
     }
 
+    /// Even those that have succeeded.
+    pub fn put_all_back(&mut self) {
+        (self.fresh, self.succeeded, self.again) = (self.failures(), 0, BTreeSet::new());
+    }
+
     /// Counts a loss, and says whether the task deserves another run.
     pub fn may_lose(&mut self, task: u32) -> bool {
         let losses = self.losses.entry(task).or_default();

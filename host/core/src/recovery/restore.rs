@@ -67,7 +67,8 @@ impl Cluster {
             self.last_sequence = self.last_sequence.max(record.facts.sequence);
             match live {
                 Some(live) => {
-                    self.on_demand_used.extend(live.on_demand.iter().map(|path| (path.clone(), self.now)));
+                    // Whether its queue has to be made again is for today's scheduler to say.
+                    self.on_demand_used.insert(record.facts.queue.clone(), self.now);
                     let launch = launches.remove(&record.id);
                     suspended.push((record, live, launch));
                 }

@@ -7,11 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::ledger::App;
-use crate::scheduling::{Amendments, PastUsage, Reservation, ReservationId};
 use crate::machine::{AppState, AttemptState, Named, NodeState};
-use crate::{
-    Amounts, AppId, AppRecord, Attempt, AttemptId, Cluster, ContainerId, Launch, NodeId, QueueTree, Target, Time, text,
-};
+use crate::scheduling::{Amendments, PastUsage, Reservation, ReservationId};
+use crate::{Amounts, AppId, AppRecord, Attempt, AttemptId, Cluster, ContainerId, Launch, NodeId, Target, Time, text};
 
 /// These keep all but contrived records below the megabyte that a ZooKeeper node holds.
 const MAX_DIAGNOSTICS_BYTES: usize = 128 << 10;
@@ -64,8 +62,6 @@ pub(crate) struct Live {
     /// By name, since resource types and labels may change between two runs.
     pub master_size: Amounts,
     pub master_partition: String,
-    /// Those of its queue and that queue's ancestors that were made on demand.
-    pub on_demand: Vec<String>,
     pub label: Option<String>,
     pub max_attempts: u32,
     pub failures_validity_ms: u64,
@@ -144,11 +140,9 @@ impl Saved {
 impl Cluster {
     pub(crate) fn save_app(&self, app: &App) -> SavedApp {
         let facts = &app.record.facts;
-        let on_demand = QueueTree::lineage(&facts.queue).filter(|path| self.on_demand_used.contains_key(*path));
         let live = Live {
             master_size: self.settings.resources.name(&facts.master_size),
             master_partition: self.partitions[facts.master_partition].name.to_string(),
-            on_demand: on_demand.map(Into::into).collect(),
             label: app.label.clone(),
             max_attempts: app.max_attempts,
             failures_validity_ms: app.failures_validity_ms,

@@ -3,6 +3,8 @@
 
 mod incoming;
 mod outgoing;
+mod scheduling;
 
 pub use incoming::*;
 pub use outgoing::*;
+pub use scheduling::*;

@@ -9,8 +9,10 @@ const PREFIX: &str = "yarn.scheduler.capacity.";
 const PREEMPTION: &str = "yarn.resourcemanager.monitor.capacity.preemption.";
 
 /// Turns on each feature that has keys of its own.
-const BASE: [(&str, &str); 10] = [
-    ("root.queues", "a,managed,flexible"),
+const BASE: [(&str, &str); 12] = [
+    ("root.queues", "a,managed,flexible,plan"),
+    ("root.plan.reservable", "true"),
+    ("yarn.resourcemanager.reservation-system.enable", "true"),
     ("root.a.capacity", "100"),
     ("root.a.ordering-policy", "fair"),
     ("root.a.accessible-node-labels.x.capacity", "100"),
@@ -33,6 +35,7 @@ fn examples(entry: &str) -> Vec<String> {
         _ if entry.contains("queue-auto-removal") => "root.flexible.auto-queue-creation-v2.template.",
         _ if entry.contains("v2") => "root.flexible.",
         _ if entry.contains("auto-create") || entry.contains("leaf-queue-template") => "root.managed.",
+        _ if entry.contains("reserva") || entry.contains("average") || entry.contains("instant") => "root.plan.",
         "Q.queues" | "Q.allow-zero-capacity-sum" => "root.",
         _ => "root.a.",
     };
@@ -51,6 +54,7 @@ fn value_for(key: &str) -> &'static str {
         "class" => "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler",
         "resource-calculator" => "dominant",
         "maximum-allocation" => "memory-mb=2048,vcores=2",
+        "node-ordering-policy" => "pack",
         "state" => "RUNNING",
         "workflow-priority-mappings" => "w:root.a:1",
         "app-name" => "etl:a",

@@ -39,3 +39,13 @@ fn capacity_scenarios_end_as_on_yarn() {
 fn config_scenarios_end_as_on_yarn() {
     play_all("config-");
 }
+
+#[test]
+fn fair_scenarios_end_as_on_yarn() {
+    play_all("fair-");
+}
+
+#[test]
+fn fifo_scenarios_end_as_on_yarn() {
+    play_all("fifo-");
+}

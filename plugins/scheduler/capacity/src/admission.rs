@@ -1,10 +1,9 @@
 //! Decides which leaf takes a submission, at what priority and for how long. It changes nothing.
 
 use heddle_plugin_sdk::Submission;
-use heddle_plugin_sdk::scheduler::{Admission, App, AppId, PartitionId, View};
+use heddle_plugin_sdk::scheduler::{Admission, App, AppId, PartitionId, ROUNDING, View};
 
 use crate::Capacity;
-use crate::calculator::ROUNDING;
 use crate::config::{Form, Origin, QueueConfig};
 use crate::report::describe;
 use crate::tree::{Queue, QueueId, ROOT};
@@ -18,6 +17,8 @@ impl Capacity {
     ) -> Result<Admission, String> {
         let existing = existing.and_then(|app| view.apps().get(app));
         let path = self.full_path(submission.queue.trim())?;
+        let plan = self.tree.at(&path).map(|queue| &self.tree[queue].config).filter(|queue| queue.plan.is_some());
+        let path = plan.map_or(path, QueueConfig::unreserved_path);
         let (nearest, missing) = self.tree.nearest(&path).ok_or_else(|| format!("there is no queue {path}"))?;
         let planned = if missing.is_empty() { Vec::new() } else { self.plan_queues(nearest, &missing)? };
         let queue = planned.last().unwrap_or(&self.tree[nearest].config);
@@ -27,6 +28,9 @@ impl Capacity {
         if existing.is_none_or(|app| app.queue != path) {
             if queue.stopped {
                 return Err(format!("queue {path} is stopped ({})", self.config.queue_key(queue, "state")));
+            }
+            if queue.origin == Origin::Reserved && !self.reservations.has_leaf(&path) {
+                return Err(format!("{} is over, or is no reservation of this queue", queue.name()));
             }
             match planned.first() {
                 Some(child) => self.check_room_for(&self.tree[nearest], child)?,
@@ -62,8 +66,8 @@ impl Capacity {
     }
 
     fn check_app_counts(&self, leaf: &Queue, user: &str) -> Result<(), String> {
-        // A managed parent's leaf may have no guarantee for now, and YARN does not limit it.
-        if leaf.config.origin == Origin::Managed {
+        // Such a leaf may have no guarantee for now, and YARN does not limit it.
+        if matches!(leaf.config.origin, Origin::Managed | Origin::Reserved | Origin::Unreserved) {
             return Ok(());
         }
         let (config, path) = (&leaf.config, &leaf.config.path);

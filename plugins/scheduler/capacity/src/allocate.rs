@@ -1,7 +1,7 @@
 //! Hands out room: takes the best ask, and either serves it or sets it aside until something changes.
 
 use heddle_plugin_sdk::log;
-use heddle_plugin_sdk::scheduler::{AskId, Node, NodeId, PartitionId, Resources, Round, View};
+use heddle_plugin_sdk::scheduler::{AskId, Distance, Node, NodeId, Resources, Round, View};
 
 use crate::Capacity;
 use crate::books::Account;
@@ -12,11 +12,13 @@ use crate::tree::ROOT;
 
 impl Capacity {
     pub(crate) fn allocate(&mut self, round: &mut Round<'_>) {
+        self.serve_gatherers(round);
         while !round.is_spent() {
             if let Some(node) = self.holds.next_to_review() {
                 self.review_node(round, node);
                 continue;
             }
+            self.serve_gatherers(round);
             self.refresh_order(round.view());
             let Some((lane, ask)) = self.best_ask() else { return };
             self.offer(round, lane, ask);
@@ -54,6 +56,10 @@ impl Capacity {
         if let Some(share) = self.over_user_limit(user, (&self.lanes[lane]).into()) {
             return self.cap_user(lane, user, share);
         }
+        if ask.gang.is_some() && !self.admit_gang(view, ask) {
+            // Each turn wakes the gangs.
+            return self.park(lane, id, Vec::new());
+        }
         if !borrows && let Some((queue, lacking)) = self.over_maximum(leaf, partition, &ask.size, &Resources::ZERO) {
             let queue = queue.id;
             // An ask that could never be served must not keep its queue waiting.
@@ -69,7 +75,8 @@ impl Capacity {
             return;
         }
         let reach = self.reach(view, ask);
-        let served = match self.find_node(view, ask, partition, reach) {
+        let served = match self.rooms.find_in(view, ask, partition, (reach.distance, &self.asks[id].last_host)) {
+            Some(_) if ask.gang.is_some() => self.fill_gang(round, id),
             Some(node) => self.grant(round, id, node),
             None => !borrows && reach.widens_at.is_none() && self.try_hold(round, id),
         };
@@ -83,7 +90,7 @@ impl Capacity {
 
     /// Allocates one container, and says whether the host agreed.
     pub(crate) fn grant(&mut self, round: &mut Round<'_>, id: AskId, node: NodeId) -> bool {
-        let distance = locality::distance(&round.view()[id], &round.view()[node]);
+        let distance = Distance::between(&round.view()[id], &round.view()[node]);
         if let Err(refusal) = round.allocate(id, node) {
             log::warn(format!("the host refused a container on {}: {refusal:?}", round.view()[node].host));
             return false;
@@ -95,12 +102,11 @@ impl Capacity {
         self.charge_app(ask.app, node.partition, ask.size);
         self.recount_ask(id, ask.count);
         self.review_surplus_holds(id);
-        if distance != locality::Distance::Anywhere {
+        if distance != Distance::Anywhere {
             // A wish that is used up changes which nodes the ask accepts.
             self.wake_ask(id);
         }
-        self.update_room(node);
-        self.rooms.took(node.id);
+        self.rooms.took(node, self.is_withheld(node));
         true
     }
 
@@ -129,12 +135,5 @@ impl Capacity {
             }
         }
         woken.into_iter().for_each(|ask| self.wake_ask(ask));
-    }
-
-    /// The partitions in which an ask may be served: its own first, and then those that lend.
-    pub(crate) fn partitions_for(&self, ask: AskId) -> impl Iterator<Item = PartitionId> {
-        let demand = &self.asks[ask];
-        let lenders = self.pools.ids().filter(|&partition| demand.may_borrow && self.pools[partition].lends);
-        [demand.partition].into_iter().chain(lenders)
     }
 }

@@ -1,12 +1,11 @@
 //! What each user, application and ask has and wants. Every total in the tree changes here, and nowhere else.
 
 use heddle_plugin_sdk::Time;
-use heddle_plugin_sdk::scheduler::{App, AppId, AskId, NodeId, PartitionId, Resources, View};
+use heddle_plugin_sdk::scheduler::{App, AppId, AskId, Each, Kinds, NodeId, PartitionId, Resources, View};
 
 use crate::Capacity;
-use crate::calculator::Kinds;
 use crate::order::Ranked;
-use crate::slab::{Each, handle};
+use crate::slab::handle;
 use crate::tree::QueueId;
 
 handle!(UserId);
@@ -201,7 +200,7 @@ impl Capacity {
             needs: self.config.calculator.needs(&ask.size),
             partition: ask.partition,
             turn: [ask.priority.into(), ask.request_id, 0],
-            may_borrow: ask.partition == PartitionId::DEFAULT && !ask.master,
+            may_borrow: ask.partition == PartitionId::DEFAULT && !ask.master && ask.gang.is_none(),
             count: 0,
             open: false,
             holds: Vec::new(),
@@ -210,6 +209,7 @@ impl Capacity {
             last_host: String::new(),
         };
         self.asks.insert(id, demand);
+        self.constrained.extend((!ask.any_of.is_empty()).then_some(id));
         self.open_lanes(id);
         self.recount_ask(id, ask.count);
     }
@@ -222,6 +222,7 @@ impl Capacity {
         self.forget_claims_of(ask);
         self.recount_ask(ask, 0);
         self.asks.remove(ask);
+        self.constrained.remove(&ask);
     }
 
     /// Brings the totals and the lanes in line with an ask's count, its holds and its application's activation.

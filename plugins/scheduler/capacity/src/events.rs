@@ -6,6 +6,8 @@ use crate::Capacity;
 
 impl Capacity {
     pub(crate) fn hear(&mut self, view: &View, event: &Event) {
+        self.rooms.hear(view, event);
+        self.gangs.hear(event);
         match *event {
             Event::PartitionSet(id) => self.set_partition(view, id, &view[id].name, !view[id].exclusive),
             Event::PartitionRemoved(ref partition) => self.set_partition(view, partition.id, &partition.name, false),
@@ -13,8 +15,8 @@ impl Capacity {
                 self.add_node(&view[node]);
                 self.pools.resized.insert(view[node].partition);
             }
-            Event::NodeChanged { node, old_size, old_partition, ref old_rack, .. } => {
-                self.change_node(view, &view[node], old_partition, old_rack);
+            Event::NodeChanged { node, old_size, old_partition, .. } => {
+                self.change_node(view, &view[node], old_partition);
                 if (old_size, old_partition) != (view[node].size, view[node].partition) {
                     self.pools.resized.extend([old_partition, view[node].partition]);
                 }
@@ -22,7 +24,6 @@ impl Capacity {
             Event::NodeRemoved(ref node) => {
                 self.forget_hold(node.id);
                 self.forget_claims_on(node.id);
-                self.rooms.remove(node.id, &node.host, &node.rack);
                 self.pools.resized.insert(node.partition);
             }
             Event::AppAdded(app) => self.add_app(view, &view[app]),
@@ -33,6 +34,12 @@ impl Capacity {
             }),
             Event::AppRemoved(ref app) => self.leave(view, app),
             Event::AskAdded(ask) => self.add_ask(view, ask),
+            // A gang borrows in no other partition, so it belongs in fewer lanes.
+            Event::AskGang(ask) if self.asks.get(ask).is_none_or(|demand| !demand.may_borrow) => {}
+            Event::AskTerms(ask) | Event::AskGang(ask) => {
+                self.remove_ask(ask);
+                self.add_ask(view, ask);
+            }
             Event::AskCount { ask, .. } if self.asks.get(ask).is_some() => {
                 self.recount_ask(ask, view[ask].count);
                 self.review_surplus_holds(ask);
@@ -62,6 +69,8 @@ impl Capacity {
             Event::NoticeSet(container) => self.preemption.notice_began(container),
             Event::NoticeRemoved(container) => self.preemption.notice_ended(container),
             Event::QueueRestored { ref path, last_used } => self.restore_queue(view, path, last_used),
+            Event::ReservationSet(ref reservation) => self.reservations.set(reservation),
+            Event::ReservationRemoved(ref id) => self.reservations.remove(id),
             Event::Rerank => self.rerank_all(view),
             _ => {}
         }
@@ -83,13 +92,11 @@ impl Capacity {
     }
 
     fn add_node(&mut self, node: &Node) {
-        self.rooms.add(node);
         self.update_room(node);
         self.holds.review(node.id);
     }
 
-    fn change_node(&mut self, view: &View, node: &Node, old_partition: PartitionId, old_rack: &str) {
-        self.rooms.remove(node.id, &node.host, old_rack);
+    fn change_node(&mut self, view: &View, node: &Node, old_partition: PartitionId) {
         self.add_node(node);
         if node.partition != old_partition {
             for container in node.containers.iter().map(|&container| &view[container]) {

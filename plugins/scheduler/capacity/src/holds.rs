@@ -6,12 +6,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use heddle_plugin_sdk::scheduler::{Ask, AskId, Node, NodeId, PartitionId, Resources, Round, Table, View};
+use heddle_plugin_sdk::scheduler::{
+    Ask, AskId, Distance, Each, Node, NodeId, PartitionId, Resources, Round, Table, View,
+};
 
 use crate::Capacity;
 use crate::books::Demand;
-use crate::locality::Distance;
-use crate::slab::Each;
 
 /// How many nodes are compared when choosing one to hold.
 const CANDIDATES: usize = 8;
@@ -61,7 +61,11 @@ impl Capacity {
         let candidates: Box<dyn Iterator<Item = NodeId>> = match ask.node {
             Some(node) => Box::new(view.nodes().get(node).map(|node| node.id).into_iter()),
             None if ask.relax => Box::new(self.rooms.matching(ask.partition, &query)),
-            None => Box::new(self.wished_nodes(ask, Distance::Host).chain(self.wished_nodes(ask, Distance::Rack))),
+            None => Box::new(
+                [Distance::Host, Distance::Rack]
+                    .into_iter()
+                    .flat_map(|near| self.rooms.wished(ask, near, &demand.last_host)),
+            ),
         };
         let worth_holding = |node: &&Node| {
             !self.is_withheld(node) && calculator.fits(&least, &node.free()) && self.could_serve(view, ask, node)
@@ -78,13 +82,12 @@ impl Capacity {
         held
     }
 
-    /// Whether the node will have room once its tasks end. AMs stay until their own tasks have run, so waiting for
-    /// one to leave could be waiting for ever.
+    /// Whether the node will have room once its tasks end, for an ask that may wait for that.
     fn could_serve(&self, view: &View, ask: &Ask, node: &Node) -> bool {
-        let masters = node.containers.iter().map(|&id| &view[id]).filter(|container| container.master);
         node.partition == ask.partition
+            && self.gangs.has_turn(ask)
             && view.allows(ask.id, node.id)
-            && self.config.calculator.fits(&ask.size, &(node.size - masters.map(|master| master.size).sum()))
+            && self.config.calculator.fits(&ask.size, &view.room_beside_masters(node))
     }
 
     /// Charges the hold that the view shows on a node.
@@ -177,7 +180,10 @@ impl Capacity {
             let demand = &self.asks[ask];
             let user = self.apps[demand.app].user;
             let within_limits = || !self.is_at_maximum(ask) && self.over_user_limit(user, demand.into()).is_none();
-            demand.open && view.allows(ask, node.id) && (self.config.continue_looking || within_limits())
+            demand.open
+                && self.gangs.has_turn(&view[ask])
+                && view.allows(ask, node.id)
+                && (self.config.continue_looking || within_limits())
         })
     }
 }

@@ -7,11 +7,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heddle_plugin_sdk::scheduler::{AppId, AskId, NodeId, PartitionId, Resources};
+use heddle_plugin_sdk::scheduler::{AppId, AskId, Each, Kinds, NodeId, PartitionId, Resources};
 
 use crate::books::{Demand, UserId};
-use crate::calculator::Kinds;
-use crate::slab::Each;
 use crate::tree::{QueueId, ROOT, Tree};
 
 /// An order plugin's key and a tie-breaker. Lower goes first.

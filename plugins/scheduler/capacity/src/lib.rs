@@ -2,8 +2,9 @@
 //!
 //! - `config` reads the settings. `tree`, `shares` and `on_demand` turn them into queues and their dues.
 //! - `events` and `books` count what each queue, user and application has, from the host's changes alone.
-//! - `lanes` keeps the asks that could be served in order, and `rooms` indexes the nodes that have room.
+//! - `lanes` keeps the asks that could be served in order.
 //! - `allocate` offers the best ask a node, within `limits` and by `locality`; `holds` keeps nodes for large asks.
+//! - `gangs` grants groups of containers whole, and `reservations` promises room ahead of time.
 //! - `admission` and `activation` let applications in, `preemption` takes room back, `report` and `explain` answer
 //!   questions.
 //!
@@ -13,10 +14,10 @@ mod activation;
 mod admission;
 mod allocate;
 mod books;
-mod calculator;
 mod config;
 mod events;
 mod explain;
+mod gangs;
 mod holds;
 mod lanes;
 mod limits;
@@ -25,15 +26,18 @@ mod on_demand;
 mod order;
 mod preemption;
 mod report;
-mod rooms;
+mod reservations;
 mod shares;
 mod slab;
 mod sorting;
 mod timers;
 mod tree;
 
+use std::collections::BTreeSet;
+
 use heddle_plugin_sdk::scheduler::{
-    Admission, AppId, AskId, Event, Reason, Resources, Round, Scheduler, Share, Table, View,
+    Admission, AppId, AskId, Event, Gangs, Plan, Reason, Request, Resources, Rooms, Round, Scheduler, Share, Slot,
+    Table, View,
 };
 use heddle_plugin_sdk::{Invalid, Plugin, Queue, Settings, Severity, Submission, Time};
 
@@ -52,8 +56,13 @@ pub struct Capacity {
     asks: Table<AskId, Demand>,
     lanes: Vec<lanes::Lane>,
     stale: order::Stale,
-    rooms: rooms::Rooms,
+    rooms: Rooms,
     holds: holds::Holds,
+    gangs: Gangs,
+    /// The asks that have a constraint, and the version of the tags when they were last woken.
+    constrained: BTreeSet<AskId>,
+    seen_tags: u64,
+    reservations: reservations::Reservations,
     activation: activation::Activation,
     preemption: preemption::Preemption,
     timers: timers::Timers,
@@ -67,6 +76,7 @@ impl Plugin for Capacity {
 
     fn configure(settings: &mut Settings) -> Result<Self, Invalid> {
         let config = Config::read(settings);
+        let node_order = config.open_node_order();
         let queues = config.read_queues();
         config.report(settings);
         let mut tree = tree::Tree::default();
@@ -77,7 +87,11 @@ impl Plugin for Capacity {
             }
         }
         Ok(Capacity {
-            rooms: rooms::Rooms::new(&config.calculator),
+            rooms: Rooms::new(config.calculator, node_order),
+            gangs: Gangs::new(config.gang_patience_ms),
+            constrained: BTreeSet::new(),
+            seen_tags: 0,
+            reservations: Default::default(),
             config,
             tree,
             pools: Default::default(),
@@ -106,6 +120,8 @@ impl Scheduler for Capacity {
         }
         self.settle_shares(round.view());
         self.activate_apps(round);
+        self.review_gangs(round);
+        self.review_constraints(round.view());
         self.review_claims();
         self.allocate(round);
         if self.preempt_if_due(round) {
@@ -117,7 +133,11 @@ impl Scheduler for Capacity {
         if round.is_spent() {
             return Some(round.now());
         }
-        [self.timers.next(), self.next_preemption(round.now())].into_iter().flatten().min()
+        let preemption = self.next_preemption(round.now());
+        [self.timers.next(), preemption, self.gangs.next_review(), self.reservations.next_change]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn admit(&mut self, view: &View, submission: &Submission, existing: Option<AppId>) -> Result<Admission, String> {
@@ -142,6 +162,15 @@ impl Scheduler for Capacity {
     fn explain(&mut self, view: &View, app: AppId) -> Option<Reason> {
         self.settle_shares(view);
         self.why_waiting(view, app)
+    }
+
+    fn plans(&mut self, _: &View) -> Vec<Plan> {
+        self.describe_plans()
+    }
+
+    fn fit(&mut self, view: &View, request: &Request) -> Result<Vec<Slot>, String> {
+        self.settle_shares(view);
+        self.fit_reservation(view.now(), request)
     }
 }
 

@@ -1,10 +1,9 @@
 //! The limits on a queue, a user and their AMs. Nothing here changes any state.
 
-use heddle_plugin_sdk::scheduler::{AskId, PartitionId, Resources};
+use heddle_plugin_sdk::scheduler::{AskId, Kinds, PartitionId, Resources};
 
 use crate::Capacity;
 use crate::books::{Demand, UserId, WHOLE};
-use crate::calculator::Kinds;
 use crate::lanes::Lane;
 use crate::tree::{Queue, QueueId};
 

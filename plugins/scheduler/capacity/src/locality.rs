@@ -1,26 +1,16 @@
-//! Picks the node for an ask, as near its data as the ask has been willing to wait for.
+//! How far from its data an ask may go, by how long it has waited.
 //!
 //! YARN counts the heartbeats that an ask lets pass. `N` nodes that each beat once in an interval offer `N` of them, so
 //! a delay of `k` is a wait of `k / N` intervals, and never more than one.
 
-use std::ops::Bound;
-
 use heddle_plugin_sdk::Time;
-use heddle_plugin_sdk::scheduler::{Ask, Node, NodeId, PartitionId, View};
+use heddle_plugin_sdk::scheduler::{Ask, Distance, Node, View};
 
 use crate::Capacity;
 use crate::lanes::Trigger;
 
 /// An ask with more places than this is woken by room on any node, which is cheaper than listing it under each.
 const MAX_PLACE_TRIGGERS: usize = 64;
-
-/// How far a node is from an ask's data.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Distance {
-    Host,
-    Rack,
-    Anywhere,
-}
 
 /// How far an ask may go now, and when it may go further.
 #[derive(Clone, Copy)]
@@ -29,22 +19,10 @@ pub struct Reach {
     pub widens_at: Option<Time>,
 }
 
-pub fn distance(ask: &Ask, node: &Node) -> Distance {
-    match (ask.wish(&node.host), ask.wish(&node.rack)) {
-        (Some(_), _) => Distance::Host,
-        (None, Some(_)) => Distance::Rack,
-        (None, None) => Distance::Anywhere,
-    }
-}
-
-fn is_rack(place: &str) -> bool {
-    place.starts_with('/')
-}
-
 impl Capacity {
     pub(crate) fn reach(&self, view: &View, ask: &Ask) -> Reach {
         let config = &self.config.locality;
-        if config.node_delay < 0 || !ask.places.values().any(|place| place.count > 0) {
+        if config.node_delay < 0 || ask.gang.is_some() || !ask.places.values().any(|place| place.count > 0) {
             return Reach { distance: Distance::Anywhere, widens_at: None };
         }
         let nodes = view.nodes().len().max(1) as f64;
@@ -64,50 +42,6 @@ impl Capacity {
             now if now < anywhere_at => Reach { distance: Distance::Rack, widens_at: Some(anywhere_at) },
             _ => Reach { distance: Distance::Anywhere, widens_at: None },
         }
-    }
-
-    /// The nearest node within `reach` that is on offer and has room for the ask.
-    pub(crate) fn find_node(&self, view: &View, ask: &Ask, partition: PartitionId, reach: Reach) -> Option<NodeId> {
-        let usable = |&id: &NodeId| {
-            let node = &view[id];
-            node.partition == partition
-                && self.config.calculator.fits(&ask.size, &node.free())
-                && !self.is_withheld(node)
-                && view.allows(ask.id, id)
-        };
-        if ask.node.is_some() {
-            return ask.node.filter(|&node| view.nodes().get(node).is_some()).filter(usable);
-        }
-        let query = self.rooms.query(&ask.size, &ask.size);
-        let near = |wanted: Distance| {
-            // Either list holds every answer. Taking from both in turn stops with the shorter one: the nodes with room
-            // on a busy cluster, and the wished-for ones on an idle cluster.
-            let pairs = self.wished_nodes(ask, wanted).zip(self.rooms.matching(partition, &query));
-            let mut candidates = pairs.flat_map(|(wished, roomy)| [wished, roomy]);
-            candidates.find(|node| usable(node) && distance(ask, &view[*node]) == wanted)
-        };
-        if !ask.places.is_empty() {
-            let mut distances = [Distance::Host, Distance::Rack].into_iter().filter(|&wanted| wanted <= reach.distance);
-            let found = distances.find_map(near);
-            if found.is_some() || reach.distance < Distance::Anywhere || !ask.relax {
-                return found;
-            }
-        }
-        self.rooms.matching(partition, &query).find(usable)
-    }
-
-    /// The nodes on the hosts, or on the racks, that an ask still wishes for.
-    pub(crate) fn wished_nodes<'a>(&'a self, ask: &'a Ask, wanted: Distance) -> impl Iterator<Item = NodeId> + 'a {
-        use Bound::{Excluded, Included, Unbounded};
-        let last = self.asks[ask.id].last_host.as_str();
-        // Racks start with a slash, which sorts just before a zero.
-        let ranges = match wanted {
-            Distance::Rack => [(Included("/"), Excluded("0")), (Included(""), Excluded(""))],
-            _ => [(Excluded(last), Unbounded), (Unbounded, Included(last))],
-        };
-        let places = ranges.into_iter().flat_map(|range| ask.places.range::<str, _>(range));
-        let wished = places.filter(move |(name, place)| place.count > 0 && is_rack(name) == (wanted == Distance::Rack));
-        wished.flat_map(|(name, _)| self.rooms.at(name))
     }
 
     /// Starts an ask's wait anew after a container that was near its data.

@@ -15,6 +15,11 @@ impl Capacity {
     pub(crate) fn plan_queues(&self, parent: QueueId, missing: &[&str]) -> Result<Vec<QueueConfig>, String> {
         let parent = &self.tree[parent].config;
         let path = format!("{}.{}", parent.path, missing.join("."));
+        if let (Some(_), &[id]) = (&parent.plan, missing)
+            && id.starts_with("reservation_")
+        {
+            return Ok(vec![self.config.leaf_of_plan(parent, Some(id))]);
+        }
         match usize::from(parent.creation.levels()) {
             0 => return Err(format!("there is no queue {path}")),
             levels if levels < missing.len() => {

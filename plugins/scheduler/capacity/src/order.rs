@@ -5,11 +5,10 @@
 
 use heddle_plugin_sdk::Time;
 use heddle_plugin_sdk::order::{Key, QueueStanding, sortable};
-use heddle_plugin_sdk::scheduler::{AppId, AskId, PartitionId, View};
+use heddle_plugin_sdk::scheduler::{AppId, AskId, Kinds, PartitionId, View};
 
 use crate::Capacity;
 use crate::books::{Account, UserId};
-use crate::calculator::Kinds;
 use crate::lanes::{Lane, Rank, Trigger};
 use crate::limits::Among;
 use crate::timers::{Timer, Timers};
@@ -90,6 +89,16 @@ impl Capacity {
         if self.asks.get(ask).is_some() {
             self.lanes.iter_mut().for_each(|lane| lane.unpark(ask));
             self.list_ask(ask);
+        }
+    }
+
+    /// A container with tags can open a node to an ask, or close one, far from where it runs.
+    pub(crate) fn review_constraints(&mut self, view: &View) {
+        if std::mem::replace(&mut self.seen_tags, view.tags_version()) != view.tags_version() {
+            for ask in self.constrained.clone() {
+                self.review_holds(ask);
+                self.wake_ask(ask);
+            }
         }
     }
 

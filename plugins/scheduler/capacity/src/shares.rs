@@ -5,13 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use heddle_plugin_sdk::scheduler::{PartitionId, Resources, View};
+use heddle_plugin_sdk::scheduler::{Each, PartitionId, ROUNDING, Resources, View};
 
 use crate::Capacity;
-use crate::calculator::ROUNDING;
 use crate::config::{Amount, Amounts, Creation, Origin};
 use crate::lanes::Trigger;
-use crate::slab::Each;
 use crate::sorting::sort_by_number;
 use crate::tree::{Queue, QueueId, ROOT};
 
@@ -69,6 +67,7 @@ impl std::ops::Index<PartitionId> for Pools {
 
 impl Capacity {
     pub(crate) fn settle_shares(&mut self, view: &View) {
+        self.follow_plans(view.now());
         while let Some(partition) = self.pools.resized.pop_first() {
             let total = view.partitions().get(partition).map(|partition| partition.total).unwrap_or_default();
             self.pools.each[partition].total = total;
@@ -109,6 +108,9 @@ impl Capacity {
         if let Creation::Managed { .. } = parent.config.creation {
             self.withhold_guarantees(parent, above, &mut capacities);
         }
+        let is_planned = parent.config.plan.is_some() && partition == PartitionId::DEFAULT;
+        let reserved = if is_planned { self.reserved_capacities(parent) } else { Vec::new() };
+        reserved.iter().for_each(|(position, amounts)| capacities[*position] = amounts);
         let kinds = 0..self.config.types.len();
         let fractions: Vec<_> = kinds.map(|kind| fractions(&capacities, kind, above.exact_guaranteed[kind])).collect();
         let due = |(position, &child)| self.due(child, partition, above, |kind| fractions[kind][position]);

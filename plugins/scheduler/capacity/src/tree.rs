@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
 use heddle_plugin_sdk::Time;
-use heddle_plugin_sdk::scheduler::{AppId, PartitionId, Ranker, Resources};
+use heddle_plugin_sdk::scheduler::{AppId, Each, Kinds, PartitionId, Ranker, Resources};
 
 use crate::activation::Waiting;
 use crate::books::{Crowd, UserId};
-use crate::calculator::Kinds;
 use crate::config::QueueConfig;
 use crate::order::Ranked;
 use crate::shares::Due;
-use crate::slab::{Each, Slab, handle};
+use crate::slab::{Slab, handle};
 
 handle!(QueueId);
 

@@ -16,6 +16,8 @@ const GLOBAL: &[&str] = &[
     "max-parallel-apps",
     "user.max-parallel-apps",
     "user.*.max-parallel-apps",
+    "node-ordering-policy",
+    super::GANG_PATIENCE,
     "node-locality-delay",
     "rack-locality-additional-delay",
     "rack-locality-full-reset",
@@ -67,6 +69,13 @@ const QUEUE: &[&str] = &[
     "default-node-label-expression",
     "disable_preemption",
     "intra-queue-preemption.disable_preemption",
+    "reservable",
+    "reservation-window",
+    "instantaneous-max-capacity",
+    "average-capacity",
+    "acl_administer_reservations",
+    "acl_list_reservations",
+    "acl_submit_reservations",
     "auto-create-child-queue.enabled",
     "auto-create-child-queue.max-queues",
     "auto-create-child-queue.fail-on-exceeding-parent-capacity",
@@ -84,14 +93,15 @@ const TEMPLATES: &[&str] = &[
 ];
 
 const NO_HEARTBEATS: &str = "Heddle schedules when demand or room appears, not on heartbeats";
-const NO_PLANS: &str = "there is no reservation system";
+const ONE_PLANNER: &str = "a reservation gets the earliest room that there is, and keeps it";
+const NODE_ORDER: &str = "node-ordering-policy names the plugin that ranks nodes";
 const BY_NODE: &str = "preemption always frees room for a waiting ask, on one node";
 
 const IDLE_GLOBAL: &[(&str, &str)] = &[
     ("per-node-heartbeat.*", NO_HEARTBEATS),
     ("schedule-asynchronously.*", NO_HEARTBEATS),
     ("multi-node-placement-enabled", "every decision considers all nodes"),
-    ("multi-node-sorting.*", "containers go to the nodes in turn"),
+    ("multi-node-sorting.*", NODE_ORDER),
     ("lazy-preemption-enabled", BY_NODE),
     ("ordering-policy.priority-utilization.underutilized-preemption.*", "no queue is preempted below its guarantee"),
     ("queue.auto.refresh.monitoring-interval", "the file is watched for changes"),
@@ -106,20 +116,13 @@ const IDLE_GLOBAL: &[(&str, &str)] = &[
 
 const IDLE_QUEUE: &[(&str, &str)] = &[
     ("auto-create-child-queue.management-policy", "a queue gets its template's guarantee or none, as by default"),
-    ("multi-node-sorting.policy", "containers go to the nodes in turn"),
-    ("reservable", NO_PLANS),
-    ("reservation-agent", NO_PLANS),
-    ("reservation-move-on-expiry", NO_PLANS),
-    ("reservation-policy", NO_PLANS),
-    ("reservation-window", NO_PLANS),
-    ("reservation-planner", NO_PLANS),
-    ("reservation-enforcement-window", NO_PLANS),
-    ("show-reservations-as-queues", NO_PLANS),
-    ("instantaneous-max-capacity", NO_PLANS),
-    ("average-capacity", NO_PLANS),
-    ("acl_administer_reservations", NO_PLANS),
-    ("acl_list_reservations", NO_PLANS),
-    ("acl_submit_reservations", NO_PLANS),
+    ("multi-node-sorting.policy", NODE_ORDER),
+    ("reservation-agent", ONE_PLANNER),
+    ("reservation-planner", ONE_PLANNER),
+    ("reservation-enforcement-window", ONE_PLANNER),
+    ("reservation-policy", "the limits of CapacityOverTimePolicy always apply"),
+    ("reservation-move-on-expiry", "applications stay in their reservation's leaf, with no guarantee"),
+    ("show-reservations-as-queues", "a reservation is shown as a queue while it has applications"),
 ];
 
 fn matches(pattern: &str, name: &str) -> bool {

@@ -5,6 +5,7 @@ mod amounts;
 mod keys;
 mod nested;
 mod partitions;
+mod plans;
 mod preemption;
 mod priority;
 mod queue;
@@ -15,16 +16,18 @@ mod templates;
 use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_plugin_sdk::Settings;
-use heddle_plugin_sdk::scheduler::{ResourceType, resource_types};
+use heddle_plugin_sdk::scheduler::{Calculator, Gangs, Ranker, ResourceType, resource_types};
 
 pub use amounts::{Amount, Amounts, Form};
 pub use partitions::property as label_property;
+pub use plans::{MAX_PERIOD_KEY, PlanConfig};
 pub use preemption::{PreemptionConfig, WithinQueues};
 pub use queue::{Creation, Origin, QueueConfig};
 
-use crate::calculator::Calculator;
 use priority::Workflow;
 use source::Source;
+
+pub const GANG_PATIENCE: &str = "gang-gathering-timeout-ms";
 
 const HEARTBEAT_KEY: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
 const MAX_PRIORITY_KEY: &str = "yarn.cluster.max-application-priority";
@@ -39,6 +42,9 @@ pub const HADOOP_PREFIXES: &[&str] = &[
     MAX_PRIORITY_KEY,
     ACLS_KEY,
     WORKFLOW_TAG_KEY,
+    plans::ENABLE_KEY,
+    plans::RESERVATION_ACLS_KEY,
+    MAX_PERIOD_KEY,
 ];
 
 /// What stands in for a configuration that names no queues: one queue, which one user can fill.
@@ -72,6 +78,7 @@ pub struct Config {
     /// Whether an ask at a limit may trade a hold for room on another node.
     pub continue_looking: bool,
     pub idle_queue_ms: u64,
+    pub gang_patience_ms: u64,
     pub preemption: Option<PreemptionConfig>,
 }
 
@@ -112,10 +119,17 @@ impl Config {
             },
             continue_looking: keys.flag("reservations-continue-look-all-nodes").unwrap_or(true),
             idle_queue_ms: u64::from(count(expiry_s)) * 1000,
+            gang_patience_ms: (keys.integer(GANG_PATIENCE))
+                .map_or(Gangs::DEFAULT_PATIENCE_MS, |ms| count(ms).max(1000).into()),
             preemption: PreemptionConfig::read(&source),
             types,
             source,
         }
+    }
+
+    /// The order plugin that ranks nodes, if one is named.
+    pub fn open_node_order(&self) -> Option<Ranker> {
+        self.source.global().parse("node-ordering-policy", |name| Ranker::open(name, &[], "root"))
     }
 
     /// Every configured queue, each before its children.
@@ -136,7 +150,9 @@ impl Config {
         }
         problems.into_iter().for_each(|problem| self.source.keep(problem));
         templates::check(self, &queue);
+        let unreserved = queue.plan.as_ref().map(|_| self.leaf_of_plan(&queue, None));
         queues.push(queue);
+        queues.extend(unreserved);
         children.into_iter().for_each(|child| self.read_subtree(child, queues));
     }
 

@@ -72,6 +72,10 @@ impl Partitions {
         label.is_empty() || self.accessible.as_ref().is_none_or(|labels| labels.contains(label))
     }
 
+    pub(super) fn change_quotas(&mut self, change: impl FnMut(&mut Quota)) {
+        self.quotas.values_mut().chain([&mut self.unlisted]).for_each(change);
+    }
+
     pub fn quota(&self, label: &str) -> &Quota {
         self.quotas.get(label).unwrap_or(&self.unlisted)
     }

@@ -6,6 +6,7 @@ use heddle_plugin_sdk::scheduler::{Ranker, Resources};
 
 use super::amounts::{kind_of, pairs, quantity};
 use super::partitions::Partitions;
+use super::plans::PlanConfig;
 use super::priority::{PriorityAcl, priority};
 use super::source::Scope;
 use super::{Config, MAX_DEPTH, count};
@@ -19,6 +20,8 @@ pub struct QueueConfig {
     /// The names of the configured children.
     pub(super) children: Vec<String>,
     pub creation: Creation,
+    /// If it is reservable.
+    pub plan: Option<PlanConfig>,
     pub stopped: bool,
     pub priority: i32,
     /// How it ranks its children or its applications.
@@ -51,6 +54,9 @@ pub enum Origin {
     Configured,
     Managed,
     Flexible,
+    /// Under a plan: the leaf of a reservation, and the one for all else.
+    Reserved,
+    Unreserved,
 }
 
 /// Which queues a submission may create under a parent.
@@ -75,6 +81,12 @@ pub struct Order {
     settings: Vec<(String, String)>,
 }
 
+impl Origin {
+    fn is_on_demand(self) -> bool {
+        !matches!(self, Origin::Configured | Origin::Unreserved)
+    }
+}
+
 impl Creation {
     pub fn levels(self) -> u8 {
         match self {
@@ -86,6 +98,10 @@ impl Creation {
 }
 
 impl Order {
+    fn for_parents() -> Order {
+        Order { name: "utilization".into(), settings: Vec::new() }
+    }
+
     pub fn open(&self, queue: &str) -> Result<Ranker, String> {
         Ranker::open(&self.name, &self.settings, queue)
     }
@@ -102,7 +118,10 @@ impl QueueConfig {
         }
         let leaf = children.is_empty() && creation == Creation::Never && parent.is_some();
         let queue = QueueConfig::read(config, path, prefixes, parent, leaf, Origin::Configured);
-        QueueConfig { children, creation, ..queue }
+        match PlanConfig::read(config, &keys, leaf) {
+            None => QueueConfig { children, creation, ..queue },
+            plan => QueueConfig { plan, leaf: false, order: Order::for_parents(), ..queue },
+        }
     }
 
     pub(super) fn read(
@@ -131,6 +150,7 @@ impl QueueConfig {
         QueueConfig {
             children: Vec::new(),
             creation: Creation::Never,
+            plan: None,
             stopped: read_stopped(&keys, parent),
             priority: keys.parse("priority", priority).unwrap_or(0),
             order: read_order(&keys, &path, parent, leaf),
@@ -149,7 +169,7 @@ impl QueueConfig {
             default_lifetime_s,
             preemptable: allows("disable_preemption", |parent| parent.preemptable),
             preemptable_within: allows("intra-queue-preemption.disable_preemption", |parent| parent.preemptable_within),
-            removed_when_idle: origin != Origin::Configured
+            removed_when_idle: origin.is_on_demand()
                 && keys.flag("auto-queue-creation-v2.queue-auto-removal.enable").unwrap_or(true),
             path,
             prefixes,
@@ -159,7 +179,7 @@ impl QueueConfig {
     }
 
     pub fn on_demand(&self) -> bool {
-        self.origin != Origin::Configured
+        self.origin.is_on_demand()
     }
 
     /// The last part of its path.
@@ -216,7 +236,7 @@ fn read_order(keys: &Scope, path: &str, parent: Option<&QueueConfig>, leaf: bool
     let given = keys.text("ordering-policy");
     let name = match given.map(|name| name.rsplit('.').next().unwrap_or(name)) {
         None if leaf => "fifo",
-        None => return parent.map_or(Order { name: "utilization".into(), settings: vec![] }, |it| it.order.clone()),
+        None => return parent.map_or(Order::for_parents(), |it| it.order.clone()),
         Some("FifoOrderingPolicy" | "fifo-with-partitions" | "fifo-for-pending-apps") => "fifo",
         Some("FairOrderingPolicy") => "fair",
         Some(name) => name,

@@ -6,14 +6,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use heddle_plugin_sdk::order::sortable;
-use heddle_plugin_sdk::scheduler::{AskId, Container, Resources};
+use heddle_plugin_sdk::scheduler::{AskId, Container, Each, Kinds, Resources};
 
 use super::ideal::ideals;
-use super::plan::{Candidate, Planner, Search};
-use crate::calculator::Kinds;
+use super::plan::{Candidate, Planner, Search, plannable};
+use crate::config::Origin;
 use crate::limits::{Among, Setting};
 use crate::shares::Exact;
-use crate::slab::Each;
 use crate::sorting::sort_by_number;
 use crate::tree::{Queue, QueueId, ROOT};
 
@@ -51,6 +50,12 @@ impl Planner<'_> {
         if creditors.is_empty() {
             return;
         }
+        // A reservation was promised for a time, so it is not paid in instalments, nor short by a dead zone.
+        let is_reserved =
+            |planner: &Planner, it: &Creditor| planner.scheduler.tree[it.leaf].config.origin == Origin::Reserved;
+        if creditors.iter().any(|it| is_reserved(self, it) && !it.asks.is_empty()) {
+            self.config.dead_zone = 0.0;
+        }
         let candidates = self.candidates(ideals);
         if candidates.is_empty() {
             return;
@@ -70,8 +75,11 @@ impl Planner<'_> {
             Reverse((sortable(has / (has + planner.owed_to(creditor))), index))
         };
         let mut turns: BinaryHeap<_> = creditors.iter().enumerate().map(|(index, it)| turn(self, index, it)).collect();
-        while let Some(Reverse((_, index))) = turns.pop().filter(|_| self.cost < budget * (1.0 - 1e-9) && self.step()) {
+        while let Some(Reverse((_, index))) = turns.pop().filter(|_| self.step()) {
             let creditor = &mut creditors[index];
+            if self.cost >= budget * (1.0 - 1e-9) && !is_reserved(self, creditor) {
+                continue;
+            }
             let Some((ask, count)) = creditor.asks.pop() else { continue };
             let mut search = creditor.search.take().unwrap_or_else(|| Search::new(ask, 0, f64::INFINITY));
 
@@ -121,7 +129,16 @@ impl Planner<'_> {
             return None;
         }
         let asks = self.apps_in_order(leaf).into_iter().flat_map(|app| self.asks_of(app));
-        let mut asks: Vec<_> = asks.map(|ask| (ask, self.view[ask].count)).collect();
+        let mut asks: Vec<_> = asks.map(|ask| (ask, plannable(&self.view[ask]))).collect();
+        // Nothing is killed for a part of a gang.
+        asks.retain(|&(ask, _)| {
+            let (ask, used) = (&self.view[ask], self.queue_uses(leaf));
+            let after = used + ask.size * ask.count;
+            let is_owed =
+                self.scheduler.asks[ask.id].needs.iter().all(|kind| after[kind] as f64 <= target[kind] + SLACK);
+            ask.gang.is_none()
+                || (is_owed && self.scheduler.admit_gang(self.view, ask) && self.scheduler.gangs.has_turn(ask))
+        });
         asks.reverse();
         Some(Creditor { leaf, target, unbalanced, asks, search: None })
     }

@@ -76,7 +76,8 @@ impl Capacity {
         let Some(mut claims) = self.preemption.claims.remove(&node) else { return };
         claims.retain(|&claim @ Claim { ask, .. }| {
             let (view, demand) = (round.view(), &self.asks[ask]);
-            let wanted = demand.open && view[node].partition == demand.partition && view.allows(ask, node);
+            let suits = view[node].partition == demand.partition && view.allows(ask, node);
+            let wanted = demand.open && suits && self.gangs.has_turn(&view[ask]);
             let has_room = self.config.calculator.fits(&demand.size, &view[node].free());
             if wanted && !(has_room && self.is_within_limits(claim)) {
                 return true;

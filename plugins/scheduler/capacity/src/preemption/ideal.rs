@@ -3,11 +3,10 @@
 //! Amounts are not rounded, so a guarantee of less than one vcore still counts as a weight.
 
 use heddle_plugin_sdk::order::sortable;
-use heddle_plugin_sdk::scheduler::{PartitionId, Resources};
+use heddle_plugin_sdk::scheduler::{Each, PartitionId, Resources};
 
 use crate::Capacity;
 use crate::shares::Exact;
-use crate::slab::Each;
 use crate::sorting::sort_by_number;
 use crate::tree::{QueueId, ROOT};
 

@@ -40,6 +40,10 @@ impl Preemption {
         self.claims_are_due |= self.noticed.remove(&container);
     }
 
+    pub fn plan_at_once(&mut self) {
+        self.next_round = 0;
+    }
+
     pub fn has_claims_on(&self, node: NodeId) -> bool {
         self.claims.contains_key(&node)
     }

@@ -5,14 +5,14 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use heddle_plugin_sdk::scheduler::{AppId, AskId, Container, ContainerId, NodeId, PartitionId, Resources, View};
+use heddle_plugin_sdk::scheduler::{
+    AppId, Ask, AskId, Container, ContainerId, Each, Kinds, NodeId, PartitionId, Resources, View,
+};
 
 use super::claims::Claim;
 use crate::Capacity;
 use crate::books::{Account, UserId};
-use crate::calculator::Kinds;
 use crate::config::PreemptionConfig;
-use crate::slab::Each;
 use crate::sorting::sort_by_rank;
 use crate::tree::QueueId;
 
@@ -62,6 +62,11 @@ pub struct Search {
 
 /// Whether a container may be preempted for the ask in hand, which lacks these resources.
 pub type Yields<'y> = &'y dyn Fn(&Planner, &Container, Kinds) -> bool;
+
+/// How many of an ask's containers one plan may make room for. Under a constraint, each may rule out the next one's node.
+pub fn plannable(ask: &Ask) -> u32 {
+    if ask.any_of.is_empty() { ask.count } else { 1 }
+}
 
 impl Search {
     pub fn new(ask: AskId, wait_ms: u64, user_limit: f64) -> Self {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use heddle_plugin_sdk::scheduler::{AskId, Container};
 
-use super::plan::{Planner, Search};
+use super::plan::{Planner, Search, plannable};
 use crate::config::WithinQueues;
 use crate::limits::Among;
 use crate::tree::QueueId;
@@ -33,9 +33,12 @@ impl Planner<'_> {
         for ask in apps.iter().flat_map(|&app| self.asks_of(app)).collect::<Vec<_>>() {
             let (demand, wanted) = (&self.scheduler.asks[ask], &self.view[ask]);
             let account = &self.scheduler.apps[demand.app];
-            let anywhere = wanted.relax && wanted.node.is_none() && self.view[demand.app].avoids.is_empty();
+            let anywhere = wanted.relax
+                && wanted.node.is_none()
+                && wanted.any_of.is_empty()
+                && self.view[demand.app].avoids.is_empty();
             let likeness = (account.user, account.priority, demand.size);
-            if failed.contains(&likeness) {
+            if failed.contains(&likeness) || wanted.gang.is_some() {
                 continue;
             }
             let (scheduler, user) = (&*self.scheduler, account.user);
@@ -47,7 +50,7 @@ impl Planner<'_> {
             let yields =
                 |planner: &Planner, container: &Container, _| planner.yields_to(ask, container, shared_limit, config);
             let mut search = Search::new(ask, self.config.wait_ms, shared_limit.max(unchanged.min(most)));
-            for _ in 0..wanted.count {
+            for _ in 0..plannable(wanted) {
                 if self.cost >= budget || !self.step() {
                     return;
                 }

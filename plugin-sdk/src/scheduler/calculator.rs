@@ -1,6 +1,6 @@
 //! Compares amounts by the resources that count: memory alone, or all of them under YARN's dominant calculator.
 
-use heddle_plugin_sdk::scheduler::{ResourceType, Resources};
+use super::{ResourceType, Resources};
 
 /// A set of resource types, one bit for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl Kinds {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Calculator {
     /// How many resource types count, from the first.
     pub kinds: usize,
@@ -77,6 +77,12 @@ impl Calculator {
 
     pub fn fits(&self, size: &Resources, room: &Resources) -> bool {
         self.lacking(size, room) == Kinds::NONE
+    }
+
+    /// How often `size` fits in `room`.
+    pub fn times(&self, size: &Resources, room: &Resources) -> u32 {
+        let each = self.needs(size).iter().map(|kind| room[kind] / size[kind]);
+        each.min().unwrap_or(i64::MAX).clamp(0, u32::MAX.into()) as u32
     }
 
     /// The largest fraction of `total` that `amount` is, over the resources `among`.

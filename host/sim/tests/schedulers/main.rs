@@ -1,0 +1,122 @@
+//! What all bundled schedulers do, and what goes beyond YARN's CapacityScheduler, against the real core under a virtual
+//! clock.
+
+mod constraints;
+mod fair;
+mod gangs;
+mod orders;
+mod random;
+mod reservations;
+#[path = "../scene/mod.rs"]
+mod scene;
+mod settings;
+mod swaps;
+mod why;
+
+use heddle_core::{
+    Allocate, Amounts, AppId, Cardinality, Condition, Constraint, Error, Item, NodeId, Owners, Saved, Stored, Wish,
+};
+use scene::*;
+
+const SCHEDULERS: [&str; 3] = ["capacity", "fair", "fifo"];
+
+/// The setting that picks a scheduler.
+fn class(scheduler: &str) -> String {
+    let name = scheduler[..1].to_uppercase() + &scheduler[1..];
+    format!("yarn resourcemanager.scheduler.class=org.apache.hadoop.yarn.{name}Scheduler\n")
+}
+
+/// Two nodes of 8 GiB, and `x`, `y` and `z` in `root.default`.
+fn cluster(scheduler: &str, settings: &str) -> Scene {
+    println!("under {scheduler}");
+    let mut scene = play(&class(scheduler));
+    scene.then("yarn scheduler.fair.user-as-default-queue=false").then(settings).then("start\n node n1\n node n2");
+    for app in ["x", "y", "z"] {
+        scene.then(&format!("submit {app} => root.default"));
+    }
+    scene
+}
+
+fn wish(count: u32) -> Wish {
+    Wish { priority: 1, request_id: -7, size: Amounts::new(1024, 1), count, ..Wish::default() }
+}
+
+fn gang(count: u32) -> Wish {
+    Wish { gang_timeout_ms: Some(0), ..wish(count) }
+}
+
+fn tags(tag: &str, owners: Owners<AppId>, by_rack: bool, (min, max): (u32, u32)) -> Constraint {
+    Constraint::Is(Condition::Tags(Cardinality { tag: tag.into(), owners, by_rack, min, max }))
+}
+
+fn attribute(name: &str, value: &str, equal: bool) -> Constraint {
+    Constraint::Is(Condition::Attribute { name: name.into(), value: value.into(), equal })
+}
+
+/// No two of its containers on one node.
+fn apart(wish: Wish) -> Wish {
+    Wish { tags: vec!["a".into()], constraint: Some(tags("a", Owners::Own, false, (0, 0))), ..wish }
+}
+
+fn node(number: u8) -> NodeId {
+    NodeId { host: format!("127.0.1.{number}").into(), port: 8041 }
+}
+
+impl Scene {
+    fn try_ask(&mut self, app: &str, wish: Wish) -> Result<(), Error> {
+        let app = self.app(app).unwrap();
+        self.sim().allocate(app, Allocate { wishes: vec![wish], ..Allocate::default() }).map(drop)
+    }
+
+    #[track_caller]
+    fn ask(&mut self, app: &str, wish: Wish) -> &mut Scene {
+        self.try_ask(app, wish).unwrap();
+        self.then("wait 0");
+        assert_eq!(self.sim().policies.refused_proposals(), 0);
+        self
+    }
+
+    /// How many containers the ledger has for the application, whether or not its AM has been told.
+    fn allocated(&mut self, app: &str) -> usize {
+        let app = self.app(app).unwrap();
+        self.sim().cluster.app(app).unwrap().containers
+    }
+
+    /// The node of each container that the application's AM has, such as `1 1 2`.
+    fn spots(&mut self, app: &str) -> String {
+        let app = self.app(app).unwrap();
+        let mut spots: Vec<_> =
+            self.sim().masters[&app].held.values().map(|it| it.node.host.replace("127.0.1.", "")).collect();
+        spots.sort();
+        spots.join(" ")
+    }
+
+    /// Moves the clock in large steps, which are shorter than any expiry.
+    fn skip(&mut self, seconds: u64) -> &mut Scene {
+        for left in (1..=seconds).rev().step_by(60) {
+            self.sim().round(left.min(60) * 1000);
+        }
+        self.then("wait 0")
+    }
+
+    /// Has the cluster keep track of what a store would hold. It must have only just started.
+    fn keep_records(&mut self) -> &mut Scene {
+        self.restore(0, Vec::new())
+    }
+
+    /// Starts a new manager from what the old one would have stored. It has no nodes, and its AMs have not registered.
+    fn restart(&mut self) -> &mut Scene {
+        let items = self.sim().cluster.take_writes().unwrap().items;
+        let now = self.sim().cluster.now();
+        self.then("start").sim().cluster.set_time(now);
+        self.restore(1, items.into_iter().filter_map(|(item, saved)| Some((item, saved?))).collect())
+    }
+
+    fn restore(&mut self, epoch: u64, items: Vec<(Item, Saved)>) -> &mut Scene {
+        let (config, sim) = (self.config().unwrap().unwrap(), self.sim());
+        let suspended = sim.cluster.restore(Stored { epoch, started: sim.cluster.now(), items });
+        sim.refresh(config).unwrap();
+        assert_eq!(sim.cluster.resume(suspended), []);
+        self
+    }
+}
