@@ -95,3 +95,32 @@ fn it_fails_exactly_when_the_manager_would_not_start() {
         assert_eq!([check.code == 0, verdict["accepted"] == true, field != "errors"], [starts; 3], "{case}");
     }
 }
+
+#[test]
+fn an_auxiliary_service_that_cannot_run_is_named() {
+    let sandbox = Sandbox::new();
+    let keys = [
+        ("yarn.nodemanager.aux-services", "mapreduce_shuffle,\r\n  spark_shuffle, tez_shuffle"),
+        ("yarn.nodemanager.aux-services.tez_shuffle.class", "org.apache.tez.auxservices.ShuffleHandler"),
+        ("heddle.aux-services.spark_shuffle.command", "exec java"),
+    ];
+    sandbox.write_keys("conf/yarn-site.xml", &keys);
+    let verdict = sandbox.heddle(&["config", "check", "--json", "conf"]).json();
+    let [warning] = &verdict["warnings"].as_array().unwrap()[..] else { panic!("{verdict}") };
+    assert!(text(warning).contains("cannot run tez_shuffle: it is the Java class org.apache.tez"), "{warning}");
+}
+
+#[test]
+fn every_managers_addresses_count_as_read() {
+    let sandbox = Sandbox::new();
+    let toml = "hadoop.zk.address = '127.0.0.1:2181'
+        [yarn.resourcemanager]
+        cluster-id = 'c'
+        ha = { enabled = true, rm-ids = ['a', 'b'], id = 'a' }
+        hostname = { a = '127.0.0.1', b = '127.0.0.2' }
+        admin.address = { a = '127.0.0.1:1', b = '127.0.0.2:1' }
+        webapp.address = { a = '127.0.0.1:2', b = '127.0.0.2:2' }";
+    sandbox.write("conf/heddle.toml", toml);
+    let verdict = sandbox.heddle(&["config", "check", "--json", "conf"]).json();
+    assert_eq!(["errors", "warnings", "no_effect"].map(|field| &verdict[field]), [&json!([]); 3]);
+}

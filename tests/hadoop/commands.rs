@@ -64,6 +64,8 @@ fn yarn_shows_and_changes_an_application_and_reads_its_logs() {
         assert_eq!(get(&tracking_url).header("location"), Some("http://localhost:19888/history"));
         let folder = format!("archive/root/bucket-logs-tfile/0001/{app}/{}", node.replace(':', "_"));
         until("the logs are aggregated", || site.sandbox.path(&folder).exists());
+        let status = || get(&format!("{WEB}/ws/v1/cluster/apps/{app}")).json()["app"]["logAggregationStatus"].take();
+        until("the manager has heard of that", || status() == "SUCCEEDED");
         prints(&site, &format!("application -status {app}"), &["Log Aggregation Status : SUCCEEDED"]);
         drop(agent);
         let hellos = [2, 3, 4].map(|number| format!("hello from {}", probe.container(number)));

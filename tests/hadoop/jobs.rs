@@ -137,6 +137,8 @@ fn mapreduce_counts_words_on_hdfs_across_two_agents() {
             ("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", "100"),
             ("mapreduce.job.reduce.slowstart.completedmaps", "1"),
             ("mapreduce.am.max-attempts", "1"),
+            ("mapreduce.map.speculative", "false"),
+            ("mapreduce.reduce.speculative", "false"),
         ];
         keys.extend(["mapreduce.map.java.opts", "mapreduce.reduce.java.opts"].map(|key| (key, jvm.as_str())));
         keys.extend(["mapreduce.map.memory.mb", "mapreduce.reduce.memory.mb"].map(|key| (key, "3072")));
@@ -159,7 +161,7 @@ fn mapreduce_counts_words_on_hdfs_across_two_agents() {
         until("the AM has gone", || site.running_containers().is_empty());
         let on_each = agents.each_ref().map(|agent| format!("on {}", agent.address.replace(':', "_")));
         let logs = site.patiently("both agents' logs are on HDFS", || {
-            let logs = site.yarn(&format!("logs -applicationId {} -log_files syslog", text(&app["id"]))).stdout;
+            let logs = site.yarn(&format!("logs -applicationId {} -log_files_pattern syslog", text(&app["id"]))).stdout;
             on_each.iter().all(|node| logs.contains(node)).then_some(logs)
         });
         assert_eq!(logs.matches("Starting flush of map output").count(), 3, "{logs}");

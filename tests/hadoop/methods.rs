@@ -68,14 +68,25 @@ impl Unmanaged {
             request = yarn::AllocateRequest { response_id: news.response_id as i32, ..Default::default() };
             news.granted.pop().zip(news.node_tokens.pop())
         });
-        Unmanaged { master, node: identity(node.token), container, agent: agent.address.clone(), response_id: request.response_id }
+        Unmanaged {
+            master,
+            node: identity(node.token),
+            container,
+            agent: agent.address.clone(),
+            response_id: request.response_id,
+        }
     }
 
     /// Makes the call, and empty ones after it, until `pick` finds something in a reply.
-    fn allocate<T>(&mut self, mut request: yarn::AllocateRequest, pick: impl Fn(yarn::AllocateResponse) -> Option<T>) -> T {
+    fn allocate<T>(
+        &mut self,
+        mut request: yarn::AllocateRequest,
+        pick: impl Fn(yarn::AllocateResponse) -> Option<T>,
+    ) -> T {
         eventually("the AM has its news", || {
             let request = yarn::AllocateRequest { response_id: self.response_id, ..std::mem::take(&mut request) };
-            let news: yarn::AllocateResponse = call(self.door("ApplicationMasterProtocol"), "allocate", &request).unwrap();
+            let news: yarn::AllocateResponse =
+                call(self.door("ApplicationMasterProtocol"), "allocate", &request).unwrap();
             self.response_id = news.response_id as i32;
             pick(news)
         })
@@ -147,8 +158,11 @@ fn an_opportunistic_container_is_granted_promoted_and_demoted() {
         let request = yarn::AllocateRequest { asks: vec![ask], ..Default::default() };
         let granted = app.allocate(request, |mut news| news.granted.pop());
         assert_eq!(granted.execution(), Opportunistic);
-        for (version, kind, expected) in [(0, yarn::UpdateKind::Promote, Guaranteed), (1, yarn::UpdateKind::Demote, Opportunistic)] {
-            let update = yarn::UpdateRequest { container: granted.id, version, kind: kind.into(), ..Default::default() };
+        for (version, kind, expected) in
+            [(0, yarn::UpdateKind::Promote, Guaranteed), (1, yarn::UpdateKind::Demote, Opportunistic)]
+        {
+            let update =
+                yarn::UpdateRequest { container: granted.id, version, kind: kind.into(), ..Default::default() };
             let request = yarn::AllocateRequest { updates: vec![update], ..Default::default() };
             let updated = app.allocate(request, |mut news| news.updated.pop());
             assert_eq!((updated.kind(), updated.container.execution()), (kind, expected));

@@ -10,7 +10,8 @@ use crate::scheduling::{PLAN, STORE};
 use crate::site::{Site, TWO_QUEUES, WEB, assert_has};
 use crate::tools::{isolated, source, tool};
 
-const COMMAND: &str = "cd <LOG_DIR>; echo $NM_HOST:$NM_HTTP_PORT > pages; echo '<b>0123456789' > stdout; exec sleep 600";
+const COMMAND: &str =
+    "cd <LOG_DIR>; echo $NM_HOST:$NM_HTTP_PORT > pages; echo '<b>0123456789' > stdout; exec sleep 600";
 
 fn cluster(path: &str) -> String {
     format!("{WEB}/ws/v1/cluster{path}")

@@ -88,7 +88,8 @@ impl Site {
         manager.process.signal(Signal::KILL);
         until("the manager has gone", || !manager.process.is_running());
         let mut command = sandbox.command(&["manager"]);
-        manager.process = Process::spawn(sandbox, command.arg("--conf").arg(&manager.conf).arg("--data").arg(&manager.data));
+        manager.process =
+            Process::spawn(sandbox, command.arg("--conf").arg(&manager.conf).arg("--data").arg(&manager.data));
         until("the manager is back", || !manager.process.stdout().is_empty());
     }
 

@@ -133,5 +133,8 @@ fn thrown(status: Status) -> Thrown {
 
 fn failure(container: yarn::ContainerId, status: Status) -> yarn::Failure {
     let Thrown(Exception { class, message, .. }) = thrown(status);
-    yarn::Failure { container, exception: yarn::failure::Exception { message, trace: String::new(), class: class.into() } }
+    yarn::Failure {
+        container,
+        exception: yarn::failure::Exception { message, trace: String::new(), class: class.into() },
+    }
 }

@@ -56,7 +56,9 @@ impl NameNodes {
             match call.await {
                 Ok(reply) => return Ok(reply),
                 // The rest is a stack trace, and the first line may name the token but never gives its password.
-                Err::<_, ClientError>(cause) => causes.extend(cause.to_string().lines().next().map(|it| format!("{address}: {it}"))),
+                Err::<_, ClientError>(cause) => {
+                    causes.extend(cause.to_string().lines().next().map(|it| format!("{address}: {it}")))
+                }
             }
         }
         Err(if causes.is_empty() { "hdfs-site.xml lists no NameNodes for it".into() } else { causes.join("; ") })

@@ -33,8 +33,13 @@ impl ManagerPorts {
                 anyhow::Ok(listener)
             });
             let (manager, units) = (|| manager.clone(), || Units(manager.resource_types()));
-            servers.spawn(Server::secured(Clients { manager: manager(), units: units(), web }, security()).listen(clients?));
-            servers.spawn(Server::secured(Masters { manager: manager(), units: units(), counts_vcores }, security()).listen(masters?));
+            servers.spawn(
+                Server::secured(Clients { manager: manager(), units: units(), web }, security()).listen(clients?),
+            );
+            servers.spawn(
+                Server::secured(Masters { manager: manager(), units: units(), counts_vcores }, security())
+                    .listen(masters?),
+            );
             servers.spawn(Server::secured(Tracker::new(manager(), units(), tells_growth), security()).listen(nodes?));
             servers.spawn(Server::secured(Admins { manager: manager(), units: units() }, security()).listen(admins?));
         }

@@ -80,7 +80,8 @@ impl Client {
         let offer = offers.into_iter().find(|offer| offer.method == gssapi::METHOD);
         let offer = offer.ok_or_else(|| Exception::unauthorized("the server does not take Kerberos"))?;
         let server = Principal::parse(expected).map_err(Exception::unauthorized)?.on(offer.server_id());
-        let (context, first) = gssapi::step(gssapi::blocking(move || kerberos.call(&server)).await?, Vec::new()).await?;
+        let (context, first) =
+            gssapi::step(gssapi::blocking(move || kerberos.call(&server)).await?, Vec::new()).await?;
         let proof = self.sasl(State::Initiate, Some(first), vec![offer]).await?;
         let (mut context, last) = gssapi::step(context, proof.token.unwrap_or_default()).await?;
         let offered = self.sasl(State::Response, Some(last), Vec::new()).await?;

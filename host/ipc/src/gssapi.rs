@@ -17,7 +17,9 @@ pub fn offer(own: &Principal) -> Offer {
 }
 
 /// The library reads files and may call the KDC.
-pub async fn blocking<R: Send + 'static>(work: impl FnOnce() -> Result<R, String> + Send + 'static) -> Result<R, Exception> {
+pub async fn blocking<R: Send + 'static>(
+    work: impl FnOnce() -> Result<R, String> + Send + 'static,
+) -> Result<R, Exception> {
     let outcome = tokio::task::spawn_blocking(work).await.unwrap_or_else(|panic| Err(panic.to_string()));
     outcome.map_err(failure)
 }

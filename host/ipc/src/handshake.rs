@@ -53,7 +53,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, R, W> {
         let caller = match (proved, self.security.kerberos().cloned()) {
             (Some(Identity::Kerberos { principal, .. }), Some(kerberos)) => {
                 let (effective, from) = (context.user.effective, self.from);
-                let map = move || Ok(kerberos.user(&principal, effective.as_deref(), from).map(|user| (principal, user)));
+                let map =
+                    move || Ok(kerberos.user(&principal, effective.as_deref(), from).map(|user| (principal, user)));
                 let (principal, user) = gssapi::blocking(map).await?.map_err(Exception::unauthorized)?;
                 Some(Identity::Kerberos { principal, user })
             }
@@ -117,11 +118,15 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, R, W> {
         self.send(Sasl { state: State::Negotiate.into(), token: None, offers }).await?;
 
         let initiate = self.receive_sasl(State::Initiate).await?;
-        let chosen = methods.iter().find(|&method| matches!(&initiate.offers[..], [chosen] if chosen.method == *method));
+        let chosen =
+            methods.iter().find(|&method| matches!(&initiate.offers[..], [chosen] if chosen.method == *method));
         match (chosen.copied(), kerberos.and_then(|kerberos| kerberos.accept_ipc())) {
             (Some(digest::METHOD), _) => self.digest(service, &initiate, &nonce).await.map(Some),
             (Some(_), Some(context)) => self.gssapi(context, initiate.token.unwrap_or_default()).await.map(Some),
-            _ => Err(Exception::unauthorized(format!("this port takes only {} authentication", methods.join(" or "))).into()),
+            _ => {
+                Err(Exception::unauthorized(format!("this port takes only {} authentication", methods.join(" or ")))
+                    .into())
+            }
         }
     }
 

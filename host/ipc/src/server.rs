@@ -47,7 +47,11 @@ impl<S: Service> Server<S> {
     }
 
     pub fn secured(service: S, security: heddle_security::Security) -> Arc<Server<S>> {
-        Arc::new(Server { service, security, large_frames: Arc::new(Semaphore::new(LARGE_FRAMES_BYTES / frame::SMALL_BYTES)) })
+        Arc::new(Server {
+            service,
+            security,
+            large_frames: Arc::new(Semaphore::new(LARGE_FRAMES_BYTES / frame::SMALL_BYTES)),
+        })
     }
 
     /// Never returns. Dropping it frees the port and cuts its connections.

@@ -56,7 +56,8 @@ impl<S: Sync> FromRequestParts<S> for Caller {
         let proved = parts.extensions.get::<crate::identity::Proved>().map(|proved| proved.0.as_str());
         let is_encrypted = parts.extensions.get::<heddle_transport::Peer>().is_some_and(|peer| peer.is_encrypted);
         let scheme = if is_encrypted { "https" } else { "http" };
-        let user = proved.or(params.text("user.name")).map(str::to_owned).or_else(|| crate::cookie::user(&parts.headers));
+        let user =
+            proved.or(params.text("user.name")).map(str::to_owned).or_else(|| crate::cookie::user(&parts.headers));
         Ok(Caller {
             user: user.unwrap_or_else(|| settings.static_user.clone()),
             base: host.map_or_else(|_| format!("{scheme}://{}", ends.local), |host| format!("{scheme}://{host}")),

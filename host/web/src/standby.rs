@@ -66,8 +66,10 @@ async fn answer(State(managers): State<Arc<Managers>>, request: Request, next: N
     Ok(match managers.addresses.get(&role.active_id).filter(|_| role.active_id != role.id) {
         Some(address) => {
             let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
-            let is_encrypted = request.extensions().get::<heddle_transport::Peer>().is_some_and(|peer| peer.is_encrypted);
-            Redirect::temporary(&format!("{}://{address}{target}", if is_encrypted { "https" } else { "http" })).into_response()
+            let is_encrypted =
+                request.extensions().get::<heddle_transport::Peer>().is_some_and(|peer| peer.is_encrypted);
+            Redirect::temporary(&format!("{}://{address}{target}", if is_encrypted { "https" } else { "http" }))
+                .into_response()
         }
         None => {
             let message = format!("this manager is on standby, and cannot lead to an active one: {}", role.problem);

@@ -62,7 +62,9 @@ fn judge(dir: &Path) -> anyhow::Result<Verdict> {
         Err(error) => verdict.errors.extend(Some(error.to_string()).filter(|error| !verdict.errors.contains(error))),
     }
 
-    let settings = heddle_agent::Settings::read(&config).err().map(|error| error.to_string());
+    let settings = heddle_agent::Settings::read(&config);
+    verdict.warnings.extend(settings.iter().flat_map(|settings| settings.warnings()).map(Error::to_string));
+    let settings = settings.err().map(|error| error.to_string());
     let plugins = AgentPlugins::load(&runtime, &config, Vec::new).err().map(|error| format!("{error:#}"));
     verdict.agent_errors.extend(settings.into_iter().chain(plugins).filter(|error| !verdict.errors.contains(error)));
     // Commands read keys too.

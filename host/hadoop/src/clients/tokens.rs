@@ -18,7 +18,10 @@ impl Clients {
     /// A token cannot be used to get or prolong another.
     fn holder(&self, pass: &Pass) -> Result<String> {
         if self.manager.security().is_on() && pass.principal().is_none() {
-            return Err(Thrown::new("java.io.IOException", "delegation tokens are handled only for callers with Kerberos"));
+            return Err(Thrown::new(
+                "java.io.IOException",
+                "delegation tokens are handled only for callers with Kerberos",
+            ));
         }
         pass.name()
     }

@@ -75,8 +75,14 @@ impl Tracker {
     /// The node, if the caller may speak for it.
     fn speaker(&self, pass: &Pass, node: &yarn::NodeId) -> Result<heddle_core::NodeId> {
         let id = node_id(node)?;
-        let check = |kerberos: &Arc<heddle_security::Kerberos>| kerberos.check_node(pass.principal().unwrap_or_default(), &id.host);
-        self.manager.security().kerberos().map_or(Ok(()), check).map_err(|cause| v1::Reason::AccessDenied.status(cause))?;
+        let check = |kerberos: &Arc<heddle_security::Kerberos>| {
+            kerberos.check_node(pass.principal().unwrap_or_default(), &id.host)
+        };
+        self.manager
+            .security()
+            .kerberos()
+            .map_or(Ok(()), check)
+            .map_err(|cause| v1::Reason::AccessDenied.status(cause))?;
         Ok(id)
     }
 

@@ -81,7 +81,14 @@ pub async fn all(State(manager): State<Handle>, caller: Caller) -> Result<Respon
 
 pub async fn one(State(manager): State<Handle>, Path(id): Path<String>, caller: Caller) -> Result<Json> {
     let apps = [find(&manager, &caller, &id).await?];
-    Ok(Json(json!({ "app": View::of(&manager, &caller, &apps).await?.describe(&apps[0]) })))
+    let mut app = View::of(&manager, &caller, &apps).await?.describe(&apps[0]);
+    app["logAggregationStatus"] = match apps[0].log_state() {
+        v1::LogState::NotStarted => "NOT_START",
+        v1::LogState::TimedOut => "TIME_OUT",
+        other => other.as_str_name().trim_start_matches("LOG_STATE_"),
+    }
+    .into();
+    Ok(Json(json!({ "app": app })))
 }
 
 pub async fn statistics(State(manager): State<Handle>, caller: Caller) -> Result<Json> {
