@@ -61,6 +61,8 @@ pub(crate) struct News {
     /// The asks of gangs that have come together.
     pub gangs: BTreeSet<(i32, i64)>,
     pub rejected: Vec<Rejection>,
+    /// What the AM registered for all asks with each allocation tag.
+    pub constraints: BTreeMap<String, crate::Constraint>,
     pub resized: Vec<ContainerId>,
     pub resize_errors: Vec<ResizeError>,
     pub completed: Vec<Completion>,
