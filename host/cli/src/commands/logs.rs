@@ -56,7 +56,8 @@ fn subject(text: &str) -> Result<Subject, &'static str> {
 pub async fn execute(args: Args) -> anyhow::Result<()> {
     let address = args.target.address()?;
     let client = address.client()?;
-    let (Subject::App(app) | Subject::Container(ContainerId { attempt: heddle_core::AttemptId { app, .. }, .. })) = args.subject;
+    let (Subject::App(app) | Subject::Container(ContainerId { attempt: heddle_core::AttemptId { app, .. }, .. })) =
+        args.subject;
     if client.application(&app.to_string()).await.is_ok_and(|found| found.hidden) {
         bail!("you may not view {app}: you are not its owner, in its view ACL or an admin");
     }
@@ -70,7 +71,12 @@ pub async fn execute(args: Args) -> anyhow::Result<()> {
 }
 
 /// What one node has, and what it has uploaded.
-async fn print(client: &Client, (app, node): (&Application, &str), mut logs: Logs, label: Label) -> anyhow::Result<Read> {
+async fn print(
+    client: &Client,
+    (app, node): (&Application, &str),
+    mut logs: Logs,
+    label: Label,
+) -> anyhow::Result<Read> {
     let mut printer = Printer::new(label);
     let read = printer.relay(&mut logs).await?;
     let read = print_uploads(client, (app, node), &mut logs, &mut printer, read).await?;
@@ -79,7 +85,13 @@ async fn print(client: &Client, (app, node): (&Application, &str), mut logs: Log
 }
 
 /// Follows a `read` from the agent, which may have removed a file halfway through that, or may have gone.
-async fn print_uploads(client: &Client, (app, node): (&Application, &str), logs: &mut Logs, printer: &mut Printer, read: Read) -> anyhow::Result<Read> {
+async fn print_uploads(
+    client: &Client,
+    (app, node): (&Application, &str),
+    logs: &mut Logs,
+    printer: &mut Printer,
+    read: Read,
+) -> anyhow::Result<Read> {
     if app.log_state() == LogState::Disabled {
         return Ok(read);
     }
@@ -118,9 +130,16 @@ async fn print_subject(client: &Client, subject: Subject, follow: bool) -> anyho
         (Ok(app), Subject::App(_)) => print_app(client, &app).await,
         (Ok(app), Subject::Container(container)) => print_container(client, &app, container, follow).await,
         (Err(error), _) if error.reason() != Reason::NotFound => Err(error.into()),
-        (Err(missing), Subject::App(_)) => print_forgotten(client.archived_logs(&id.to_string()), Label::ContainerId, missing).await,
+        (Err(missing), Subject::App(_)) => {
+            print_forgotten(client.archived_logs(&id.to_string()), Label::ContainerId, missing).await
+        }
         (Err(missing), Subject::Container(container)) => {
-            print_forgotten(client.archived_logs(&id.to_string()).container(&container.to_string()), Label::Nothing, missing).await
+            print_forgotten(
+                client.archived_logs(&id.to_string()).container(&container.to_string()),
+                Label::Nothing,
+                missing,
+            )
+            .await
         }
     }
 }
@@ -129,7 +148,9 @@ async fn print_container(client: &Client, app: &Application, id: ContainerId, fo
     let id = id.to_string();
     let nodes = loop {
         match client.container(&id).await {
-            Ok(live) if follow && live.state() != ContainerState::Running => sleep(POLL_INTERVAL).await,
+            Ok(live) if follow && matches!(live.state(), ContainerState::Allocated | ContainerState::Acquired) => {
+                sleep(POLL_INTERVAL).await
+            }
             Ok(live) => break vec![live.node_id],
             Err(error) if error.reason() == Reason::NotFound => break client.application(&app.id).await?.node_ids,
             Err(error) => return Err(error.into()),
@@ -137,7 +158,9 @@ async fn print_container(client: &Client, app: &Application, id: ContainerId, fo
     };
     let mut unread = vec![];
     for node in nodes {
-        match print(client, (app, &node), client.logs(&app.id, &node)?.container(&id).follow(follow), Label::Nothing).await? {
+        match print(client, (app, &node), client.logs(&app.id, &node)?.container(&id).follow(follow), Label::Nothing)
+            .await?
+        {
             Ok(()) => return Ok(vec![]),
             Err(error) if error.reason() == Reason::NotFound => {}
             failed => unread.push(failed),
@@ -175,8 +198,14 @@ async fn follow_app(client: &Client, mut app: Application) -> anyhow::Result<Rea
     Ok(reads)
 }
 
-async fn follow_node(client: Client, mut app: Application, node: String, ended: CancellationToken) -> anyhow::Result<Read> {
-    let (mut logs, mut printer, mut bytes) = (client.logs(&app.id, &node)?.follow(true), Printer::new(Label::ContainerId), 0);
+async fn follow_node(
+    client: Client,
+    mut app: Application,
+    node: String,
+    ended: CancellationToken,
+) -> anyhow::Result<Read> {
+    let (mut logs, mut printer, mut bytes) =
+        (client.logs(&app.id, &node)?.follow(true), Printer::new(Label::ContainerId), 0);
     // What has been uploaded is the oldest. If this fails, so will the last read.
     _ = print_uploads(&client, (&app, &node), &mut logs, &mut printer, Ok(())).await?;
     logs.reopen();
