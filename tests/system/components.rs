@@ -18,13 +18,17 @@ fn task() -> std::path::PathBuf {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_component_has_only_its_folder_and_its_memory() {
-    let stand = Stand::new(&[("heddle.plugins.executor.allow", "wasi"), ("yarn.nodemanager.pmem-check-enabled", "false")]).await;
+    let stand =
+        Stand::new(&[("heddle.plugins.executor.allow", "wasi"), ("yarn.nodemanager.pmem-check-enabled", "false")])
+            .await;
     let (task, outside) = (task(), stand.sandbox.write("outside", "secret"));
-    let [component, input] = [&task, &stand.sandbox.write("input", "text")].map(|path| local(path, Kind::File, Visibility::Private));
+    let [component, input] =
+        [&task, &stand.sandbox.write("input", "text")].map(|path| local(path, Kind::File, Visibility::Private));
     let mut number = 1;
     let mut run = async |executor: &str, launch| {
         number += 1;
-        let launch = with(v1::Launch { executor: executor.into(), ..launch }, &[("task", &component), ("input", &input)]);
+        let launch =
+            with(v1::Launch { executor: executor.into(), ..launch }, &[("task", &component), ("input", &input)]);
         stand.run_as(ContainerClaim { size: size(64, 0), ..stand.claim(&id(number)) }, launch).await
     };
 
@@ -45,6 +49,18 @@ async fn a_component_has_only_its_folder_and_its_memory() {
 fn a_user_runs_a_component_with_one_command() {
     let (sandbox, file) = (Sandbox::new(), format!("{}#t.wasm", task().display()));
     sandbox.write("input", "text");
-    let output = sandbox.heddle(&["run", "--executor", "wasi", "--file", &file, "--file", "input", "--", "t.wasm", "read", "input"]);
+    let output = sandbox.heddle(&[
+        "run",
+        "--executor",
+        "wasi",
+        "--file",
+        &file,
+        "--file",
+        "input",
+        "--",
+        "t.wasm",
+        "read",
+        "input",
+    ]);
     assert!(output.success().ends_with("text\n"));
 }

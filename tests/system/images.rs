@@ -16,7 +16,8 @@ use crate::needs::{HOG, cgroup_version, claim, fetched, libraries, privileged, s
 use crate::sources::{gzip, local, tar, with};
 use crate::stand::{Stand, argv, assert_exit};
 
-const APPLETS: [&str; 12] = ["sh", "cat", "dd", "echo", "find", "grep", "hostname", "id", "ls", "sleep", "touch", "true"];
+const APPLETS: [&str; 12] =
+    ["sh", "cat", "dd", "echo", "find", "grep", "hostname", "id", "ls", "sleep", "touch", "true"];
 
 /// Of `tester:secret`, as the registry and as `docker login` keep it.
 const PASSWORD_HASH: &str = "tester:$2b$04$LEjjkEIBe3I4zcq4P9qKAeetOQCeO4NBEge0fedwYUMi3o8OiFkx6\n";
@@ -26,7 +27,11 @@ fn write_rootfs(sandbox: &Sandbox) -> PathBuf {
     let bin = sandbox.path("images/rootfs/bin");
     fs::create_dir_all(&bin).unwrap();
     let tools = fetched("containers");
-    fs::copy(["bin", "usr/bin"].map(|dir| tools.join(dir).join("busybox")).iter().find(|it| it.exists()).unwrap(), bin.join("busybox")).unwrap();
+    fs::copy(
+        ["bin", "usr/bin"].map(|dir| tools.join(dir).join("busybox")).iter().find(|it| it.exists()).unwrap(),
+        bin.join("busybox"),
+    )
+    .unwrap();
     APPLETS.iter().for_each(|name| symlink("busybox", bin.join(name)).unwrap());
     sandbox.path("images/rootfs")
 }
@@ -53,7 +58,8 @@ fn write_layout(sandbox: &Sandbox) -> (PathBuf, PathBuf) {
         "rootfs": {"type": "layers", "diff_ids": layers.iter().map(|it| format!("sha256:{}", digest(it))).collect::<Vec<_>>()},
     });
     let packed: Vec<Value> = layers.iter().map(|layer| blob("layer.v1.tar+gzip", &gzip(layer))).collect();
-    let manifest = json!({"schemaVersion": 2, "config": blob("config.v1+json", config.to_string().as_bytes()), "layers": packed});
+    let manifest =
+        json!({"schemaVersion": 2, "config": blob("config.v1+json", config.to_string().as_bytes()), "layers": packed});
     let mut listed = blob("manifest.v1+json", manifest.to_string().as_bytes());
     listed["annotations"] = json!({"org.opencontainers.image.ref.name": "v1"});
     sandbox.write("images/layout/index.json", json!({"schemaVersion": 2, "manifests": [listed]}).to_string());
@@ -65,7 +71,8 @@ fn write_layout(sandbox: &Sandbox) -> (PathBuf, PathBuf) {
 /// Starts an agent that runs images with the fetched runtime of this name.
 fn start(stand: &mut Stand, runtime: &str, keys: Keys) {
     let tools = fetched("containers");
-    let program = ["usr/bin", "usr/sbin"].map(|dir| tools.join(dir).join(runtime)).into_iter().find(|it| it.is_file()).unwrap();
+    let program =
+        ["usr/bin", "usr/sbin"].map(|dir| tools.join(dir).join(runtime)).into_iter().find(|it| it.is_file()).unwrap();
     let script = format!("#!/bin/sh\nLD_LIBRARY_PATH={} exec {} \"$@\"\n", libraries(&tools), program.display());
     let wrapper = stand.sandbox.write(runtime, script);
     fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
@@ -78,8 +85,13 @@ fn start(stand: &mut Stand, runtime: &str, keys: Keys) {
 }
 
 fn in_image(image: &str, more: Keys, launch: v1::Launch) -> v1::Launch {
-    let own = more.iter().chain(&[("IMAGE", image)]).map(|(name, value)| (format!("YARN_CONTAINER_RUNTIME_DOCKER_{name}"), value.to_string())).collect::<Vec<_>>();
-    let usual = [("YARN_CONTAINER_RUNTIME_TYPE", "docker"), ("OVERRIDDEN", "job")].map(|(name, value)| (name.into(), value.into()));
+    let own = more
+        .iter()
+        .chain(&[("IMAGE", image)])
+        .map(|(name, value)| (format!("YARN_CONTAINER_RUNTIME_DOCKER_{name}"), value.to_string()))
+        .collect::<Vec<_>>();
+    let usual = [("YARN_CONTAINER_RUNTIME_TYPE", "docker"), ("OVERRIDDEN", "job")]
+        .map(|(name, value)| (name.into(), value.into()));
     v1::Launch { env: own.into_iter().chain(usual).collect(), ..launch }
 }
 
@@ -93,7 +105,8 @@ async fn local_images_run_as_the_user_with_only_what_is_allowed() {
     for runtime in runtimes() {
         let Some(mut stand) = privileged().await else { return };
         let (layout, last_layer) = write_layout(&stand.sandbox);
-        let [readable, writable] = ["readable", "writable"].map(|name| stand.sandbox.write(format!("{name}/file"), name).with_file_name(""));
+        let [readable, writable] =
+            ["readable", "writable"].map(|name| stand.sandbox.write(format!("{name}/file"), name).with_file_name(""));
         fs::set_permissions(&writable, fs::Permissions::from_mode(0o777)).unwrap();
         fs::set_permissions(&readable, fs::Permissions::from_mode(0o777)).unwrap();
         symlink(stand.sandbox.path("conf"), readable.join("link")).unwrap();
@@ -113,7 +126,12 @@ async fn local_images_run_as_the_user_with_only_what_is_allowed() {
         };
 
         let mounts = format!("{readable}:/ro:ro,{writable}:/rw,x:/x:ro");
-        let more = [("MOUNTS", &*mounts), ("TMPFS_MOUNTS", "/scratch"), ("CONTAINER_HOSTNAME", "inside"), ("CONTAINER_NETWORK", "none")];
+        let more = [
+            ("MOUNTS", &*mounts),
+            ("TMPFS_MOUNTS", "/scratch"),
+            ("CONTAINER_HOSTNAME", "inside"),
+            ("CONTAINER_NETWORK", "none"),
+        ];
         let line = format!(
             "id -un; hostname; echo $$ $FROM_IMAGE $OVERRIDDEN $PATH; find /data -type f | grep -c . ; cat /data/kept /data/old/new /ro/file x /x; \
              touch own /rw/new /scratch/new /bin/new $LOG_DIRS/new && echo; touch /ro/new || ls /sys/class/net; grep CapBnd /proc/self/status; \
@@ -122,7 +140,11 @@ async fn local_images_run_as_the_user_with_only_what_is_allowed() {
         );
         let resource = local(&stand.sandbox.write("resource", "+x"), Kind::File, Visibility::Private);
         let (exit, output) = run(128, with(in_image(&image, &more, sh(&line)), &[("x", &resource)])).await;
-        assert_eq!((exit.status, &*output), (3, "nobody\ninside\n1 image job /bin\n2\nreadable+x+x\nlo\nCapBnd:\t0000000000000000\n"), "{runtime}: {exit:?}");
+        assert_eq!(
+            (exit.status, &*output),
+            (3, "nobody\ninside\n1 image job /bin\n2\nreadable+x+x\nlo\nCapBnd:\t0000000000000000\n"),
+            "{runtime}: {exit:?}"
+        );
         assert!(Path::new(writable).join("new").exists());
 
         let rootfs = format!("rootfs:{}", stand.sandbox.path("images/rootfs").display());
@@ -169,14 +191,16 @@ fn serve_with_tokens(layout: PathBuf) -> String {
     let challenge = format!("401 No\r\nwww-authenticate: Bearer realm=\"http://{address}/token\",service=\"here\"");
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let (status, body) = match head[0].split(' ').nth(1).unwrap() {
                 "/token?scope=repository%3Aa%3Apull&service=here" => ("200 OK", br#"{"token": "granted"}"#.to_vec()),
                 _ if !head.iter().any(|line| line.ends_with(": Bearer granted")) => (&*challenge, vec![]),
                 "/v2/a/manifests/latest" => ("200 OK", fs::read(layout.join("manifest")).unwrap()),
                 path => ("200 OK", fs::read(layout.join(path.replace("/v2/a/", "").replace(':', "/"))).unwrap()),
             };
-            _ = write!(stream, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n", body.len()).and_then(|()| stream.write_all(&body));
+            _ = write!(stream, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n", body.len())
+                .and_then(|()| stream.write_all(&body));
         }
     });
     address
@@ -194,20 +218,32 @@ async fn images_are_pulled_once_from_a_registry() {
         "auth": {"htpasswd": {"realm": "test", "path": "passwords"}},
     });
     stand.sandbox.write("registry.yml", config.to_string());
-    let registry = Process::spawn(&stand.sandbox, stand.sandbox.program(tools.join("usr/bin/docker-registry")).args(["serve", "registry.yml"]));
-    let host = eventually("the registry listens", || Some(registry.stderr().split_once("listening on ")?.1.split_once('"')?.0.to_owned()));
+    let registry = Process::spawn(
+        &stand.sandbox,
+        stand.sandbox.program(tools.join("usr/bin/docker-registry")).args(["serve", "registry.yml"]),
+    );
+    let host = eventually("the registry listens", || {
+        Some(registry.stderr().split_once("listening on ")?.1.split_once('"')?.0.to_owned())
+    });
     let logins = stand.sandbox.write("logins.json", json!({"auths": {&host: {"auth": LOGIN}}}).to_string());
     for (name, format) in [("team/app:v1", "oci"), ("team/docker:latest", "v2s2")] {
         let mut push = stand.sandbox.program(tools.join("usr/bin/skopeo"));
-        push.env("LD_LIBRARY_PATH", libraries(&tools)).env("_CONTAINERS_ROOTLESS_UID", "1").env("XDG_DATA_HOME", stand.sandbox.path("state"));
-        push.args(["--insecure-policy", "copy", "--dest-tls-verify=false", "--format", format, "--authfile"]).arg(&logins);
+        push.env("LD_LIBRARY_PATH", libraries(&tools))
+            .env("_CONTAINERS_ROOTLESS_UID", "1")
+            .env("XDG_DATA_HOME", stand.sandbox.path("state"));
+        push.args(["--insecure-policy", "copy", "--dest-tls-verify=false", "--format", format, "--authfile"])
+            .arg(&logins);
         succeed(push.arg(format!("oci:{}:v1", layout.display())).arg(format!("docker://{host}/{name}")));
     }
     let with_tokens = serve_with_tokens(layout);
-    start(&mut stand, runtimes()[0], &[
-        ("yarn.nodemanager.runtime.linux.docker.trusted.registries", &format!("{host}/team,{with_tokens}")),
-        ("heddle.agent.oci.auth-file", logins.to_str().unwrap()),
-    ]);
+    start(
+        &mut stand,
+        runtimes()[0],
+        &[
+            ("yarn.nodemanager.runtime.linux.docker.trusted.registries", &format!("{host}/team,{with_tokens}")),
+            ("heddle.agent.oci.auth-file", logins.to_str().unwrap()),
+        ],
+    );
 
     let mut number = 1;
     let mut run = async |user, image: String| {
@@ -218,7 +254,12 @@ async fn images_are_pulled_once_from_a_registry() {
         assert_eq!(run("nobody", format!("{host}/team/app:v1")).await, (v1::Exit::default(), "image\n".into()));
     }
     until("the registry has logged its configuration and three layers", || {
-        registry.stdout().lines().filter(|line| line.contains("/blobs/") && line.contains(" 200 ") && line.contains("heddle/")).count() == 4
+        registry
+            .stdout()
+            .lines()
+            .filter(|line| line.contains("/blobs/") && line.contains(" 200 ") && line.contains("heddle/"))
+            .count()
+            == 4
     });
     assert_eq!(run("nobody", format!("{host}/team/docker")).await.1, "image\n");
     assert_eq!(run("daemon", format!("{with_tokens}/a")).await.1, "image\n");

@@ -18,7 +18,11 @@ async fn five_thousand_containers_leave_no_process_folder_cgroup_descriptor_or_m
         Some(stand) => (stand, "linux"),
         None => (Stand::without_agent().await, "default"),
     };
-    start_with(&mut stand, executor, &[("yarn.nodemanager.recovery.enabled", "true"), ("yarn.nodemanager.log.retain-seconds", "0")]);
+    start_with(
+        &mut stand,
+        executor,
+        &[("yarn.nodemanager.recovery.enabled", "true"), ("yarn.nodemanager.log.retain-seconds", "0")],
+    );
     let claim = |number| claim(&stand, "nobody", number, 64);
     stand.start_as(claim(1), sh("cat /proc/self/cgroup; sleep 600")).await;
     let first = claim(1).container.to_string();
@@ -26,14 +30,23 @@ async fn five_thousand_containers_leave_no_process_folder_cgroup_descriptor_or_m
     let cgroups = cgroups_in(&stand.stdout(&first));
     assert_eq!(cgroups.is_empty(), cgroup_version().is_none());
 
-    let launch = with(argv(&["true"]), &[("x", &local(&stand.sandbox.write("x", "x"), Kind::File, Visibility::Private))]);
+    let launch =
+        with(argv(&["true"]), &[("x", &local(&stand.sandbox.write("x", "x"), Kind::File, Visibility::Private))]);
     let agent = format!("/proc/{}", stand.agent.as_ref().unwrap().pid().as_raw_pid());
-    let children = || stand.names(format!("{agent}/task")).iter().filter_map(|it| fs::read_to_string(format!("{agent}/task/{it}/children")).ok()).collect::<String>();
+    let children = || {
+        stand
+            .names(format!("{agent}/task"))
+            .iter()
+            .filter_map(|it| fs::read_to_string(format!("{agent}/task/{it}/children")).ok())
+            .collect::<String>()
+    };
     let mut marks = Vec::new();
     for numbers in [2..1000, 1000..5002] {
         churn(&stand, claim, numbers, 8, &launch).await;
         stand.order(v1::Orders::default());
-        until("only one shim is left", || children().split_whitespace().count() == 1 && stand.names("data/state/shims").len() == 1);
+        until("only one shim is left", || {
+            children().split_whitespace().count() == 1 && stand.names("data/state/shims").len() == 1
+        });
         marks.push((stand.names(format!("{agent}/fd")).len(), memory_kb(&stand, "RssAnon")));
     }
     // Each exit is remembered for ten minutes, in about 200 bytes.
@@ -42,7 +55,10 @@ async fn five_thousand_containers_leave_no_process_folder_cgroup_descriptor_or_m
     assert_eq!(stand.names(format!("data/nm-local-dir/usercache/nobody/appcache/{app}")), std::slice::from_ref(&first));
     assert_eq!(stand.names("data/state/containers"), std::slice::from_ref(&first));
     for cgroup in &cgroups {
-        assert_eq!(stand.names(cgroup.parent().unwrap()).iter().filter(|name| name.starts_with("container_")).count(), 1);
+        assert_eq!(
+            stand.names(cgroup.parent().unwrap()).iter().filter(|name| name.starts_with("container_")).count(),
+            1
+        );
     }
 
     stand.order(v1::Orders { finished_application_ids: vec![app.to_string()], ..Default::default() });
@@ -53,7 +69,8 @@ async fn five_thousand_containers_leave_no_process_folder_cgroup_descriptor_or_m
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_long_jobs_dead_containers_leave_the_store_and_the_registration() {
     let mut stand = Stand::without_agent().await;
-    let (archive, roll) = (stand.sandbox.path("archive"), "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds");
+    let (archive, roll) =
+        (stand.sandbox.path("archive"), "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds");
     let keys = [
         ("yarn.nodemanager.recovery.enabled", "true"),
         ("yarn.log-aggregation-enable", "true"),
@@ -68,13 +85,18 @@ async fn a_long_jobs_dead_containers_leave_the_store_and_the_registration() {
         churn(&stand, |number| small(id(number)), round * 1000 + 2..round * 1000 + 1002, 8, &argv(&["true"])).await;
         let others = round * 100 + 2..round * 100 + 102;
         churn(&stand, |number| small(id_in(number)), others.clone(), 8, &argv(&["true"])).await;
-        stand.order(v1::Orders { finished_application_ids: others.map(|it| format!("application_1_{it:04}")).collect(), ..Default::default() });
+        stand.order(v1::Orders {
+            finished_application_ids: others.map(|it| format!("application_1_{it:04}")).collect(),
+            ..Default::default()
+        });
     }
 
     let stored = |dir: &str| stand.names(format!("data/{dir}"));
     until("only what is alive is stored", || {
         ["state/applications", "state/uploads", "userlogs"].iter().all(|dir| stored(dir) == [APP])
-            && ["state/containers", &format!("state/uploads/{APP}"), &format!("userlogs/{APP}")].iter().all(|dir| stored(dir) == [id(1)])
+            && ["state/containers", &format!("state/uploads/{APP}"), &format!("userlogs/{APP}")]
+                .iter()
+                .all(|dir| stored(dir) == [id(1)])
     });
     assert!(stand.names(format!("archive/alice/bucket-logs-tfile/0001/{APP}")).len() <= 30);
     stand.kill_agent();

@@ -19,22 +19,30 @@ async fn a_container_is_its_users_and_no_other_user_can_read_its_files() {
     let Some(mut stand) = privileged().await else { return };
     start_with(&mut stand, "linux", &[("heddle.plugins.executor.allow", "default")]);
     let [owner, stranger] = USERS;
-    let source = |name, kind, visibility| local(&stand.sandbox.write(name, tar(&[("inner", "text")])), kind, visibility);
+    let source =
+        |name, kind, visibility| local(&stand.sandbox.write(name, tar(&[("inner", "text")])), kind, visibility);
     let line = "id -un; id -G; echo mine > own; echo log > /dev/stderr; readlink -f own private/inner app $LOG_DIRS/stderr container_tokens; \
         readlink -f public/inner; sleep 600";
-    let launch = with(v1::Launch { credentials: b"HDTS\0\0\0".into(), ..sh(line) }, &[
-        ("private", &source("private.tar", Archive, Private)),
-        ("app", &source("app", File, Application)),
-        ("public", &source("public.tar", Archive, Public)),
-    ]);
+    let launch = with(
+        v1::Launch { credentials: b"HDTS\0\0\0".into(), ..sh(line) },
+        &[
+            ("private", &source("private.tar", Archive, Private)),
+            ("app", &source("app", File, Application)),
+            ("public", &source("public.tar", Archive, Public)),
+        ],
+    );
     let first = claim(&stand, owner, 2, 256);
     stand.start_as(first.clone(), launch).await;
-    let output = eventually("it has said where its files are", || Some(stand.stdout(&first.container.to_string())).filter(|it| it.lines().count() == 8));
+    let output = eventually("it has said where its files are", || {
+        Some(stand.stdout(&first.container.to_string())).filter(|it| it.lines().count() == 8)
+    });
     let lines: Vec<_> = output.lines().collect();
     assert_eq!(lines[..2], [owner, "1"]);
 
     let (secrets, public) = (lines[2..7].join(" "), lines[7]);
-    let snoop = sh(&format!("for f in {secrets} {public}; do cat $f >/dev/null && printf y || printf n; done; chmod u+w {public} || printf n"));
+    let snoop = sh(&format!(
+        "for f in {secrets} {public}; do cat $f >/dev/null && printf y || printf n; done; chmod u+w {public} || printf n"
+    ));
     assert_eq!(stand.run_as(claim(&stand, stranger, 2, 256), snoop.clone()).await.1, "nnnnnyn");
     assert_eq!(stand.run_as(claim(&stand, owner, 3, 256), snoop).await.1, "yyyyyyn");
     assert_eq!([lines[3], public].map(|path| fs::metadata(path).unwrap().uid()), [1, 0]);
@@ -45,7 +53,9 @@ async fn a_container_is_its_users_and_no_other_user_can_read_its_files() {
         let launch = with(sh("cat x"), &[("x", &local(&path, File, Private))]);
         assert_exit(&stand.run_as(claim(&stand, stranger, number, 256), launch).await.0, -1000, "Permission denied");
     }
-    for (user, cause) in [("root", "as root is not allowed"), ("bin", "is banned"), ("sys", "below the minimum"), ("alice", "not found")] {
+    for (user, cause) in
+        [("root", "as root is not allowed"), ("bin", "is banned"), ("sys", "below the minimum"), ("alice", "not found")]
+    {
         assert_exit(&stand.run_as(claim(&stand, user, 2, 256), sh("true")).await.0, -1000, cause);
     }
     let as_agent = v1::Launch { executor: "default".into(), ..sh("true") };
@@ -56,12 +66,16 @@ async fn a_container_is_its_users_and_no_other_user_can_read_its_files() {
 async fn a_cgroup_holds_a_container_to_its_memory_its_processor_share_and_its_processes() {
     let Some(mut stand) = privileged().await else { return };
     let vcores = (10 * std::thread::available_parallelism().unwrap().get()).to_string();
-    start_with(&mut stand, "linux", &[
-        ("yarn.nodemanager.pmem-check-enabled", "false"),
-        ("yarn.nodemanager.resource.cpu-vcores", &vcores),
-        ("yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage", "true"),
-        ("yarn.nodemanager.linux-container-executor.cgroups.max-processes", "20"),
-    ]);
+    start_with(
+        &mut stand,
+        "linux",
+        &[
+            ("yarn.nodemanager.pmem-check-enabled", "false"),
+            ("yarn.nodemanager.resource.cpu-vcores", &vcores),
+            ("yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage", "true"),
+            ("yarn.nodemanager.linux-container-executor.cgroups.max-processes", "20"),
+        ],
+    );
     let roomy = |number, memory_mb| {
         let mut claim = claim(&stand, "nobody", number, memory_mb);
         claim.size.vcores = 10;
@@ -75,18 +89,36 @@ async fn a_cgroup_holds_a_container_to_its_memory_its_processor_share_and_its_pr
     let spin = sh("sh -c 'while :; do :; done' & sleep 3; cut -d' ' -f14,15 /proc/$!/stat");
     let (_, ticks) = stand.run_as(claim(&stand, "nobody", 4, 64), spin).await;
     let seconds = ticks.split_whitespace().map(|it| it.parse::<f64>().unwrap()).sum::<f64>() / 100.0;
-    assert!(seconds > 0.0 && seconds < 0.1 * started.elapsed().as_secs_f64() + 0.05, "{seconds} s of a tenth of a processor");
+    assert!(
+        seconds > 0.0 && seconds < 0.1 * started.elapsed().as_secs_f64() + 0.05,
+        "{seconds} s of a tenth of a processor"
+    );
 
     let (exit, started) = stand.run_as(roomy(5, 64), sh("for i in $(seq 50); do sleep 600 & echo $i; done")).await;
     assert!(exit.status != 0 && (10..20).contains(&started.lines().count()), "{exit:?}");
 
     let grown = roomy(6, 64);
     let id = grown.container.to_string();
-    stand.start_as(grown, sh(&format!("cat /proc/self/cgroup; {}; dd if=/dev/zero of=/dev/null bs=100M count=1", stand.sandbox.wait_for("go")))).await;
+    stand
+        .start_as(
+            grown,
+            sh(&format!(
+                "cat /proc/self/cgroup; {}; dd if=/dev/zero of=/dev/null bs=100M count=1",
+                stand.sandbox.wait_for("go")
+            )),
+        )
+        .await;
     let cgroups = eventually("it runs", || Some(cgroups_in(&stand.stdout(&id))).filter(|it| !it.is_empty()));
     let size = Some(v1::Resources { vcores: 10, ..size(256, 0) });
-    stand.order(v1::Orders { resize: vec![ResizeOrder { container_id: id.clone(), size, version: 1, ..Default::default() }], ..Default::default() });
-    let limits = || cgroups.iter().flat_map(|dir| ["memory.max", "memory.limit_in_bytes"].map(|name| fs::read_to_string(dir.join(name))));
+    stand.order(v1::Orders {
+        resize: vec![ResizeOrder { container_id: id.clone(), size, version: 1, ..Default::default() }],
+        ..Default::default()
+    });
+    let limits = || {
+        cgroups
+            .iter()
+            .flat_map(|dir| ["memory.max", "memory.limit_in_bytes"].map(|name| fs::read_to_string(dir.join(name))))
+    };
     until("its limit has grown", || limits().flatten().any(|limit| limit == "268435456\n"));
     stand.sandbox.write("go", "");
     assert_eq!(stand.exit(&id), v1::Exit::default());
@@ -117,19 +149,31 @@ async fn a_cgroup_outlasts_its_agent_and_goes_with_its_container() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_cgroup_that_is_delegated_to_the_agent_is_enough() {
-    let Some(stand) = privileged().await else { return };
-    let own = own_cgroup("memory").join(format!("delegated-{}", std::process::id()));
+    let Some(mut stand) = privileged().await else { return };
+    let name = format!("delegated-{}", std::process::id());
+    let own = own_cgroup("memory").join(&name);
     fs::create_dir(&own).unwrap();
+    stand.write_keys(&[("heddle.plugins.executor.use", "linux")]);
     let mut command = stand.sandbox.program("sh");
-    command.args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$@""#]).arg(&own).arg(env!("CARGO_BIN_EXE_heddle"));
-    command.args(["run", "--executor", "linux", "--", "sh", "-c", "id -un; cat /proc/self/cgroup"]).env("HADOOP_USER_NAME", "nobody");
-    let output = Process::spawn(&stand.sandbox, &mut command).wait();
+    let line = r#"echo $$ > "$0/cgroup.procs" && exec "$1" agent --conf conf --data data"#;
+    command
+        .args(["-c", line])
+        .arg(&own)
+        .arg(env!("CARGO_BIN_EXE_heddle"))
+        .env("HEDDLE_ADDRESS", &stand.manager_address);
+    let agent = Process::spawn(&stand.sandbox, &mut command);
+    assert_eq!(stand.registration(0).report.unwrap().unhealthy, None);
+    stand.node =
+        eventually("it prints its address", || Some(agent.stdout().split_once('\n')?.0.rsplit_once(' ')?.1.into()));
+
+    let (_, cgroups) = stand.run_as(claim(&stand, "nobody", 2, 64), sh("cat /proc/self/cgroup")).await;
+    assert!(cgroups.contains(&format!("/{name}/heddle-")) && !cgroups.contains("heddle-agent"), "{cgroups}");
+    agent.signal(Signal::TERM);
+    agent.wait().success();
     if cgroup_version() == Some(2) {
         until("the agent's own is empty", || fs::remove_dir(own.join("heddle-agent")).is_ok());
     }
     until("nothing is left in it", || fs::remove_dir(&own).is_ok());
-    let output = output.success();
-    assert!(output.contains("nobody") && output.contains(&format!("delegated-{}/heddle-", std::process::id())), "{output}");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -182,10 +226,21 @@ async fn an_agent_without_privileges_says_which_it_lacks() {
     fs::create_dir(&data).unwrap();
     std::os::unix::fs::chown(&data, Some(65534), None).unwrap();
     // Another user may be unable to reach the build folder.
-    fs::hard_link(env!("CARGO_BIN_EXE_heddle"), &program).or_else(|_| fs::copy(env!("CARGO_BIN_EXE_heddle"), &program).map(drop)).unwrap();
+    fs::hard_link(env!("CARGO_BIN_EXE_heddle"), &program)
+        .or_else(|_| fs::copy(env!("CARGO_BIN_EXE_heddle"), &program).map(drop))
+        .unwrap();
     let cache = data.join("cache");
-    succeed(std::process::Command::new("sh").args(["-c", r#"mkdir "$1"; cp "$0"/cache/heddle/*.cwasm "$1"; chown -R 65534 "$1""#, env!("CARGO_TARGET_TMPDIR")]).arg(&cache));
-    stand.write_keys(&[("heddle.plugins.executor.use", "linux"), ("heddle.plugins.cache-dir", cache.to_str().unwrap())]);
+    succeed(
+        std::process::Command::new("sh")
+            .args([
+                "-c",
+                r#"mkdir "$1"; cp "$0"/cache/heddle/*.cwasm "$1"; chown -R 65534 "$1""#,
+                env!("CARGO_TARGET_TMPDIR"),
+            ])
+            .arg(&cache),
+    );
+    stand
+        .write_keys(&[("heddle.plugins.executor.use", "linux"), ("heddle.plugins.cache-dir", cache.to_str().unwrap())]);
     let mut command = stand.sandbox.program(program);
     std::os::unix::process::CommandExt::uid(&mut command, 65534).args(["agent", "--conf", "conf", "--data", "data"]);
     let agent = Process::spawn(&stand.sandbox, command.env("HEDDLE_ADDRESS", &stand.manager_address));

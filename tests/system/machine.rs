@@ -12,8 +12,13 @@ fn each_version_of_cgroups_is_tried() {
     let (sandbox, machine, containers) = (Sandbox::new(), fetched("machine"), fetched("containers"));
     let mut pack = Command::new(repository().join("tests/system/pack"));
     pack.env("LD_LIBRARY_PATH", libraries(&containers)).arg(sandbox.path("guest")).args([&machine, &containers]);
-    succeed(pack.arg(env!("CARGO_TARGET_TMPDIR")).arg(env!("CARGO_BIN_EXE_heddle")).arg(std::env::current_exe().unwrap()));
-    let kernel = fs::read_dir(machine.join("boot")).unwrap().flatten().find(|it| it.file_name().to_string_lossy().starts_with("vmlinuz"));
+    succeed(
+        pack.arg(env!("CARGO_TARGET_TMPDIR")).arg(env!("CARGO_BIN_EXE_heddle")).arg(std::env::current_exe().unwrap()),
+    );
+    let kernel = fs::read_dir(machine.join("boot"))
+        .unwrap()
+        .flatten()
+        .find(|it| it.file_name().to_string_lossy().starts_with("vmlinuz"));
     let kernel = kernel.unwrap().path();
 
     for version in [1, 2].into_iter().filter(|&version| Some(version) != cgroup_version()) {
@@ -25,7 +30,11 @@ fn each_version_of_cgroups_is_tried() {
         }
         qemu.args("-accel tcg -cpu max -m 2048 -smp 2 -nodefaults -display none -serial stdio -no-reboot".split(' '));
         qemu.arg("-kernel").arg(&kernel).arg("-initrd").arg(sandbox.path("guest.cpio"));
-        let output = succeed(qemu.args(["-append", &format!("console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off {GUEST}={version}")]));
+        let output =
+            succeed(qemu.args([
+                "-append",
+                &format!("console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off {GUEST}={version}"),
+            ]));
         assert!(output.contains("test result: ok. 7 passed"), "cgroups version {version}:\n{output}");
     }
 }

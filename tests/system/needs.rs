@@ -70,7 +70,8 @@ pub fn own_cgroup(controller: &str) -> PathBuf {
 /// Says so past the test runner's capture.
 pub fn not_tried(why: &str) {
     assert!(std::env::var_os(GUEST).is_none(), "{why}");
-    writeln!(std::io::stderr(), "NOT TRIED HERE, only under QEMU: {}: {why}", std::thread::current().name().unwrap()).unwrap();
+    writeln!(std::io::stderr(), "NOT TRIED HERE, only under QEMU: {}: {why}", std::thread::current().name().unwrap())
+        .unwrap();
 }
 
 /// A stand with no agent yet, whose folder other users can enter. `None` if containers cannot be isolated here.
@@ -106,6 +107,12 @@ pub const HOG: &str = "dd if=/dev/zero of=/dev/null bs=200M count=1000000";
 
 /// The folders of the cgroup that a line of `/proc/self/cgroup` in `text` names for a container.
 pub fn cgroups_in(text: &str) -> Vec<PathBuf> {
-    let named = text.lines().filter(|line| line.contains("/container_")).filter_map(|line| line.split_once(':')?.1.split_once(':'));
-    named.map(|(controllers, path)| format!("/sys/fs/cgroup/{controllers}{path}").into()).filter(|it: &PathBuf| it.exists()).collect()
+    let named = text
+        .lines()
+        .filter(|line| line.contains("/container_"))
+        .filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    named
+        .map(|(controllers, path)| format!("/sys/fs/cgroup/{controllers}{path}").into())
+        .filter(|it: &PathBuf| it.exists())
+        .collect()
 }

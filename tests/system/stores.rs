@@ -25,10 +25,12 @@ fn write_sources(sandbox: &Sandbox) {
 /// Runs a job whose files are beneath `root`, and reads its logs once its node has gone. Gives its id.
 fn localize_and_aggregate(cluster: &Cluster, root: &str, keys: Keys) -> String {
     let agent = cluster.add_agent(keys);
-    let [file, empty, folder, archive, missing] = ["a%20file", "empty", "folder", "packed.tgz", "missing"].map(|name| format!("{root}/{name}"));
+    let [file, empty, folder, archive, missing] =
+        ["a%20file", "empty", "folder", "packed.tgz", "missing"].map(|name| format!("{root}/{name}"));
     let line = format!("cat 'a file' empty folder/deep/inner packed.tgz/inner; seq {LINES} > $LOG_DIRS/numbers");
     let files = ["--file", &file, "--file", &empty, "--file", &folder, "--archive", &archive];
-    let output = cluster.heddle(&[&["run", "--name", "good"][..], &files, &["--", "sh", "-c", &line]].concat()).success();
+    let output =
+        cluster.heddle(&[&["run", "--name", "good"][..], &files, &["--", "sh", "-c", &line]].concat()).success();
     assert!(output.contains("file folder archive\n"), "{output:.200}");
     let refused = cluster.heddle(&["run", "--file", &missing, "--", "true"]);
     assert!(refused.code == 1 && refused.stderr.contains("cannot localize \"missing\""), "{refused:?}");
@@ -44,8 +46,16 @@ fn localize_and_aggregate(cluster: &Cluster, root: &str, keys: Keys) -> String {
 
 /// Gives the exit of a container that asks for this resource.
 fn fetch(keys: Keys, url: &str, visibility: Visibility, timestamp: u64) -> v1::Exit {
-    let resource = v1::LocalResource { url: url.into(), kind: Kind::File.into(), visibility: visibility.into(), timestamp, ..Default::default() };
-    tokio::runtime::Runtime::new().unwrap().block_on(async { Stand::new(keys).await.run(&id(2), with(argv(&["cat", "x"]), &[("x", &resource)])).await })
+    let resource = v1::LocalResource {
+        url: url.into(),
+        kind: Kind::File.into(),
+        visibility: visibility.into(),
+        timestamp,
+        ..Default::default()
+    };
+    tokio::runtime::Runtime::new()
+        .unwrap()
+        .block_on(async { Stand::new(keys).await.run(&id(2), with(argv(&["cat", "x"]), &[("x", &resource)])).await })
 }
 
 #[test]
@@ -56,11 +66,31 @@ fn hdfs_gives_files_and_takes_logs_that_yarn_reads() {
         let sandbox = &cluster.sandbox;
         sandbox.write_keys("hadoop/core-site.xml", &[keys[0], ("hadoop.tmp.dir", "${user.dir}/hdfs")]);
         sandbox.write_keys("hadoop/hdfs-site.xml", &[("dfs.replication", "1"), ("dfs.blocksize", "4194304")]);
-        sandbox.write_keys("hadoop/yarn-site.xml", &[keys[1], ("yarn.resourcemanager.connect.max-wait.ms", "1"), ("ipc.client.connect.max.retries", "0"), ("yarn.resourcemanager.connect.retry-interval.ms", "1"), ("yarn.resourcemanager.address", "localhost:1")]);
+        sandbox.write_keys(
+            "hadoop/yarn-site.xml",
+            &[
+                keys[1],
+                ("yarn.resourcemanager.connect.max-wait.ms", "1"),
+                ("ipc.client.connect.max.retries", "0"),
+                ("yarn.resourcemanager.connect.retry-interval.ms", "1"),
+                ("yarn.resourcemanager.address", "localhost:1"),
+            ],
+        );
         let java = |words: &[&str]| {
             let mut command = sandbox.program("java");
-            command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "--add-opens=java.base/java.lang=ALL-UNNAMED", "-Djava.io.tmpdir=tmp"]);
-            Process::spawn(sandbox, command.args(["-cp", &format!("hadoop:{}/programs.jar:{}/*", tool("programs"), tool("shaded"))]).args(words))
+            command.args([
+                "-XX:TieredStopAtLevel=1",
+                "-XX:+UseSerialGC",
+                "-XX:-UsePerfData",
+                "--add-opens=java.base/java.lang=ALL-UNNAMED",
+                "-Djava.io.tmpdir=tmp",
+            ]);
+            Process::spawn(
+                sandbox,
+                command
+                    .args(["-cp", &format!("hadoop:{}/programs.jar:{}/*", tool("programs"), tool("shaded"))])
+                    .args(words),
+            )
         };
         let mut hdfs = java(&["Hdfs"]);
         until("HDFS is ready", || hdfs.stdout().contains("ready") || !hdfs.is_running());
@@ -70,13 +100,24 @@ fn hdfs_gives_files_and_takes_logs_that_yarn_reads() {
         java(&["org.apache.hadoop.fs.FsShell", "-put", "-p", "in", "/in"]).wait().success();
 
         let app = localize_and_aggregate(&cluster, "hdfs:///in", &keys);
-        let logs = java(&["org.apache.hadoop.yarn.client.cli.LogsCLI", "-applicationId", &app, "-appOwner", "root"]).wait().success();
-        assert!(logs.contains("LogType:stdout") && logs.contains("file folder archive\n") && logs.contains(&format!("\n{LINES}\n")), "{logs:.500}");
+        let logs = java(&["org.apache.hadoop.yarn.client.cli.LogsCLI", "-applicationId", &app, "-appOwner", "root"])
+            .wait()
+            .success();
+        assert!(
+            logs.contains("LogType:stdout")
+                && logs.contains("file folder archive\n")
+                && logs.contains(&format!("\n{LINES}\n")),
+            "{logs:.500}"
+        );
 
         let time = |name: &str| crate::sources::local(&sandbox.path(name), Kind::File, Visibility::Public).timestamp;
         assert_eq!(fetch(&keys, "hdfs:///in/empty", Visibility::Public, time("in/empty")), v1::Exit::default());
         assert_exit(&fetch(&keys, "hdfs:///in/empty", Visibility::Public, 5), -1000, "changed on src filesystem");
-        assert_exit(&fetch(&keys, "hdfs:///in/secret", Visibility::Private, time("in/secret")), -1000, "Permission denied: user=alice");
+        assert_exit(
+            &fetch(&keys, "hdfs:///in/secret", Visibility::Private, time("in/secret")),
+            -1000,
+            "Permission denied: user=alice",
+        );
     });
 }
 
@@ -97,17 +138,35 @@ fn s3_gives_files_and_takes_logs_until_they_expire() {
         sandbox.write("s3.json", format!(r#"{{"identities": [{identity}]}}"#));
         let mut server = sandbox.program(&weed);
         server.args(["server", "-dir=tmp", "-ip=127.0.0.1", "-s3", "-s3.config=s3.json", "-master.telemetry=false"]);
-        let server = Process::spawn(sandbox, server.args(["-master.volumeSizeLimitMB=64", "-volume.max=20", "-volume.minFreeSpace=100MiB"]));
+        let server = Process::spawn(
+            sandbox,
+            server.args(["-master.volumeSizeLimitMB=64", "-volume.max=20", "-volume.minFreeSpace=100MiB"]),
+        );
         let curl = |path: &str| {
             let mut command = Command::new("curl");
-            command.args(["--silent", "--fail", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "tester:secret"]);
-            command.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]).arg(format!("{}/bucket{path}", keys[0].1));
+            command.args([
+                "--silent",
+                "--fail",
+                "--noproxy",
+                "*",
+                "--aws-sigv4",
+                "aws:amz:us-east-1:s3",
+                "--user",
+                "tester:secret",
+            ]);
+            command
+                .args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"])
+                .arg(format!("{}/bucket{path}", keys[0].1));
             command
         };
         until("the bucket is made", || curl("").args(["--request", "PUT"]).output().unwrap().status.success());
         write_sources(sandbox);
         for name in ["a file", "empty", "folder/deep/inner", "packed.tgz"] {
-            succeed(curl(&format!("/in/{}", name.replace(' ', "%20"))).arg("--upload-file").arg(sandbox.path("in").join(name)));
+            succeed(
+                curl(&format!("/in/{}", name.replace(' ', "%20")))
+                    .arg("--upload-file")
+                    .arg(sandbox.path("in").join(name)),
+            );
         }
 
         let app = localize_and_aggregate(&cluster, "s3a://bucket/in", &keys);

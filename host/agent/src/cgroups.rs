@@ -1,7 +1,6 @@
 //! Owns containers' cgroups, in version 2 of the kernel's interface or else version 1. Every call blocks.
 
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -12,6 +11,7 @@ use heddle_proto::v1;
 use heddle_runtime::agent::Limits;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::store::names_in;
 
@@ -106,9 +106,8 @@ pub fn is_v1() -> bool {
 impl Parent {
     /// It is `hierarchy` if that is given, and otherwise beneath the agent's own cgroup, with a name made from `data`.
     pub fn open(hierarchy: Option<&str>, data: &Path) -> Result<Parent, String> {
-        let mut hasher = DefaultHasher::new();
-        data.hash(&mut hasher);
-        let (own_name, mounts) = (format!("heddle-{:08x}", hasher.finish() as u32), mounts());
+        let digest = format!("{:x}", Sha256::digest(data.as_os_str().as_encoded_bytes()));
+        let (own_name, mounts) = (format!("heddle-{digest:.8}"), mounts());
         let hierarchy = hierarchy.map(|name| name.trim_matches('/'));
         let parent = match is_v1() {
             true => Parent::in_v1(&mounts, hierarchy, own_name),

@@ -32,7 +32,9 @@ impl LaunchOptions {
     pub fn check(&self) -> anyhow::Result<()> {
         let mut names = std::collections::HashSet::new();
         match self.files.iter().chain(&self.archives).find(|(name, _)| !names.insert(name)) {
-            Some((name, _)) => anyhow::bail!("two files would be named {name:?}; give one another name, as in PATH#NAME"),
+            Some((name, _)) => {
+                anyhow::bail!("two files would be named {name:?}; give one another name, as in PATH#NAME")
+            }
             None => Ok(()),
         }
     }
@@ -48,7 +50,8 @@ impl LaunchOptions {
 
 fn resource(text: &str, kind: Kind) -> Result<(String, LocalResource), String> {
     let whole = (text, "");
-    let (source, name) = if std::fs::exists(text).unwrap_or(false) { whole } else { text.rsplit_once('#').unwrap_or(whole) };
+    let (source, name) =
+        if std::fs::exists(text).unwrap_or(false) { whole } else { text.rsplit_once('#').unwrap_or(whole) };
     let is_url = source.split_once(":/").is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric()));
     let mut resource = LocalResource { url: source.into(), kind: kind.into(), ..Default::default() };
     let own_name = if is_url {
@@ -61,12 +64,18 @@ fn resource(text: &str, kind: Kind) -> Result<(String, LocalResource), String> {
         let path = std::path::absolute(source).map_err(unreadable)?;
         let path = if path.file_name().is_some() { path } else { path.canonicalize().map_err(unreadable)? };
         resource.url = path.as_os_str().as_encoded_bytes().iter().fold("file://".into(), |mut url: String, &byte| {
-            _ = if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) { url.write_char(byte.into()) } else { write!(url, "%{byte:02X}") };
+            _ = if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+                url.write_char(byte.into())
+            } else {
+                write!(url, "%{byte:02X}")
+            };
             url
         });
         // A folder's time does not follow its files, so its copy cannot serve a later job.
-        let modified = metadata.modified().ok().filter(|_| metadata.is_file()).and_then(|at| at.duration_since(UNIX_EPOCH).ok());
-        (resource.timestamp, resource.visibility) = (modified.unwrap_or_default().as_millis() as u64, Visibility::Private.into());
+        let modified =
+            metadata.modified().ok().filter(|_| metadata.is_file()).and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+        (resource.timestamp, resource.visibility) =
+            (modified.unwrap_or_default().as_millis() as u64, Visibility::Private.into());
         path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     };
     let endings = [".zip", ".jar", ".tar", ".tar.gz", ".tgz"];
@@ -85,6 +94,8 @@ fn variable(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some(("", _)) => Err("expected a name before the =".into()),
         Some((name, value)) => Ok((name.into(), value.into())),
-        None => std::env::var(text).map(|value| (text.into(), value)).map_err(|_| "it has no value, and is not set here".into()),
+        None => std::env::var(text)
+            .map(|value| (text.into(), value))
+            .map_err(|_| "it has no value, and is not set here".into()),
     }
 }

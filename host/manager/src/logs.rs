@@ -36,7 +36,11 @@ impl Logs {
     pub fn read(config: &Config, security: &heddle_security::Security) -> Result<Logs, Error> {
         let timeout_ms = config.integer("yarn.log-aggregation-status.time-out.ms", 600_000, 1..=i64::MAX)? as u64;
         let login = security.kerberos().and_then(|kerberos| kerberos.login());
-        Ok(Logs { archive: Archive::read(config)?.map(|archive| archive.with_login(login)), timeout_ms, reports: Mutex::default() })
+        Ok(Logs {
+            archive: Archive::read(config)?.map(|archive| archive.with_login(login)),
+            timeout_ms,
+            reports: Mutex::default(),
+        })
     }
 
     pub fn hear(&self, node: &NodeId, report: Option<&v1::NodeReport>) {
@@ -54,7 +58,8 @@ impl Logs {
     pub fn describe(&self, app: &mut v1::Application, now_ms: u64) {
         let Some(id) = app.id.parse::<AppId>().ok().filter(|_| self.archive.is_some() && !app.hidden) else { return };
         let reports = self.reports();
-        let heard: Vec<_> = app.node_ids.iter().filter_map(|node| Some((node, reports.get(&(id, node.parse().ok()?))?))).collect();
+        let heard: Vec<_> =
+            app.node_ids.iter().filter_map(|node| Some((node, reports.get(&(id, node.parse().ok()?))?))).collect();
         let count = |wanted: &[LogState]| heard.iter().filter(|(_, (state, _))| wanted.contains(state)).count();
         let is_done = app.finished > 0 && count(&[LogState::Succeeded, LogState::Failed]) == app.node_ids.len();
         let problem = heard.iter().find(|(_, (_, message))| !message.is_empty());
@@ -91,7 +96,9 @@ impl Handle {
         let (metadata, extensions, message) = request.into_parts();
         let (caller, _) = self.open(Request::from_parts(metadata.clone(), extensions.clone(), ())).await?;
         match self.get_application(Request::from_parts(metadata, extensions, message)).await.map(Response::into_inner) {
-            Ok(app) if app.hidden => Err(Reason::AccessDenied.status(format!("user {} may not view {}", caller.user, app.id))),
+            Ok(app) if app.hidden => {
+                Err(Reason::AccessDenied.status(format!("user {} may not view {}", caller.user, app.id)))
+            }
             Ok(app) => Ok(Some(app.user)),
             Err(status) if Reason::of(&status) == Reason::NotFound => Ok(self.0.settings.acls.then_some(caller.user)),
             Err(status) => Err(status),
@@ -112,14 +119,21 @@ impl LogArchive for Handle {
         let node: Option<NodeId> = wire::parse_optional(&node_id)?;
         let only = wire::parse_optional::<ContainerId>(&container_id)?.map(|id| id.to_string());
         let user = self.owner_of_logs(request.map(|_| v1::GetApplicationRequest { application_id })).await?;
-        let archive = self.0.logs.archive.clone().ok_or_else(|| Reason::NotFound.status("this cluster does not aggregate logs"))?;
+        let archive = self
+            .0
+            .logs
+            .archive
+            .clone()
+            .ok_or_else(|| Reason::NotFound.status("this cluster does not aggregate logs"))?;
 
         let (chunks, receiver) = mpsc::channel(2);
         let (sender, mut sent, found) = (chunks.clone(), HashSet::new(), Arc::new(AtomicBool::new(only.is_none())));
         let finds = found.clone();
         let send = move |container: &str, file: &str, content: &mut dyn Read| {
             // An agent that was killed just after an upload does it again.
-            if only.as_ref().is_some_and(|only| only != container) || !sent.insert((container.to_owned(), file.to_owned())) {
+            if only.as_ref().is_some_and(|only| only != container)
+                || !sent.insert((container.to_owned(), file.to_owned()))
+            {
                 return if sender.is_closed() { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) };
             }
             finds.store(true, Ordering::Relaxed);

@@ -13,7 +13,12 @@ pub const DEFAULT_PORT: u16 = 8020;
 
 /// `authority` is a NameNode's address, or a name service.
 /// With a `login`, a principal and its keytab, it calls as that and not as `user`.
-pub fn connect(keys: &BTreeMap<String, String>, authority: &str, user: Option<&str>, login: Option<&[String; 2]>) -> Result<Client> {
+pub fn connect(
+    keys: &BTreeMap<String, String>,
+    authority: &str,
+    user: Option<&str>,
+    login: Option<&[String; 2]>,
+) -> Result<Client> {
     let is_whole = authority.contains(':') || keys.contains_key(&format!("dfs.ha.namenodes.{authority}"));
     let url = if is_whole { format!("hdfs://{authority}") } else { format!("hdfs://{authority}:{DEFAULT_PORT}") };
     let builder = ClientBuilder::new().with_url(url).with_config(keys.clone());

@@ -103,7 +103,9 @@ impl Storage {
             Scheme::Hdfs if let Some(tokens) = self.tokens.clone() => Kind::Delegated(
                 Delegate { keys: self.keys.clone(), authority: location.url.authority().into(), tokens }.into(),
             ),
-            Scheme::Hdfs => Kind::Hdfs(hdfs::connect(&self.keys, location.url.authority(), user, self.login.as_ref())?.into()),
+            Scheme::Hdfs => {
+                Kind::Hdfs(hdfs::connect(&self.keys, location.url.authority(), user, self.login.as_ref())?.into())
+            }
             Scheme::S3 => {
                 let (name, mut buckets) =
                     (location.url.authority(), self.buckets.lock().unwrap_or_else(PoisonError::into_inner));

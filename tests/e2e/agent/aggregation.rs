@@ -56,9 +56,10 @@ async fn the_logs_that_the_policy_wants_are_uploaded_at_the_end_and_a_failure_is
         .await;
     stand.start_idle(&id(4), "").await;
 
-    let blocker = stand.sandbox.write("archive", "");
+    let blocker = stand.sandbox.write("archive/bob", "").with_file_name("alice");
+    std::os::unix::fs::symlink(stand.sandbox.path("conf"), &blocker).unwrap();
     stand.finish_application();
-    assert!(logs_become(&stand, LogState::Failed).contains("cannot upload the logs"));
+    assert!(logs_become(&stand, LogState::Failed).contains("archive/alice is a link"));
     assert_eq!(stand.stdout(&id(2)), "fine\n", "they stay on the node meanwhile");
     fs::remove_file(blocker).unwrap();
     logs_become(&stand, LogState::Succeeded);

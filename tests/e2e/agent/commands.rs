@@ -15,9 +15,22 @@ fn a_job_gets_files_variables_and_retries() {
     sandbox.write("it's a #1 $file", "file ");
     sandbox.write("folder/inner", "folder ");
     sandbox.write("packed.zip", zip(&[("inner", "archive ")]));
-    let line = r#"[ -e tried ] || { : > tried; exit 1; }; cat it* folder/inner lib/inner; printf '%s\n' "$ODD" "$TMPDIR""#;
-    let flags = ["--file", "it's a #1 $file", "--file", "folder/", "--archive", "packed.zip#lib", "--env", "ODD=a=$b {{C}}", "--env", "TMPDIR"];
-    let output = sandbox.heddle(&[&["run", "--retries", "1"][..], &flags, &["--", "sh", "-c", line]].concat()).success();
+    let line =
+        r#"[ -e tried ] || { : > tried; exit 1; }; cat it* folder/inner lib/inner; printf '%s\n' "$ODD" "$TMPDIR""#;
+    let flags = [
+        "--file",
+        "it's a #1 $file",
+        "--file",
+        "folder/",
+        "--archive",
+        "packed.zip#lib",
+        "--env",
+        "ODD=a=$b {{C}}",
+        "--env",
+        "TMPDIR",
+    ];
+    let output =
+        sandbox.heddle(&[&["run", "--retries", "1"][..], &flags, &["--", "sh", "-c", line]].concat()).success();
     assert!(output.contains("file folder archive a=$b {{C}}\n") && output.ends_with("/tmp\n"), "{output}");
     sandbox.assert_nothing_left();
 
@@ -39,10 +52,22 @@ fn a_job_gets_files_variables_and_retries() {
 fn a_job_outlives_its_agent_and_its_logs_are_read_alike_before_and_after_their_upload() {
     let sandbox = Sandbox::new();
     let archive = sandbox.path("archive");
-    let keys = [("yarn.log-aggregation-enable", "true"), ("yarn.nodemanager.remote-app-log-dir", archive.to_str().unwrap()), RECOVERY];
+    let keys = [
+        ("yarn.log-aggregation-enable", "true"),
+        ("yarn.nodemanager.remote-app-log-dir", archive.to_str().unwrap()),
+        RECOVERY,
+    ];
     let cluster = Cluster::start_in(sandbox, &keys);
     let agent = cluster.start_agent("agent", &keys);
-    let job = cluster.spawn(&["run", "--name", "job", "--", "sh", "-c", &format!("echo before; {}; echo after", cluster.sandbox.wait_for("go"))]);
+    let job = cluster.spawn(&[
+        "run",
+        "--name",
+        "job",
+        "--",
+        "sh",
+        "-c",
+        &format!("echo before; {}; echo after", cluster.sandbox.wait_for("go")),
+    ]);
     until("it runs", || job.stdout().contains("before"));
     let app = text(&cluster.await_app("job", "RUNNING")["id"]).to_owned();
     let container = text(&cluster.running_containers()[0]["id"]).to_owned();
@@ -73,11 +98,12 @@ fn a_broken_node_costs_no_application_an_attempt() {
     let store = broken.data.join("state/applications");
     std::fs::remove_dir_all(&store).unwrap();
     cluster.sandbox.write(&store, "");
-    cluster.heddle(&["app", "submit", "--name", "job", "--max-attempts", "1", "--", "sleep", "600"]).success();
+    cluster.heddle(&["app", "submit", "--name", "job", "--", "sleep", "600"]).success();
     cluster.await_node(&broken.address, "UNHEALTHY");
 
     let good = cluster.add_agent(&[]);
     until("its AM runs elsewhere", || cluster.running_containers().iter().any(|it| it["node_id"] == *good.address));
+    assert_eq!(cluster.await_app("job", "ACCEPTED")["attempts"][0]["master_exit_status"], -100);
     std::fs::remove_file(store).unwrap();
     cluster.await_node(&broken.address, "RUNNING");
 }
@@ -99,9 +125,13 @@ async fn news(master: &mut Master, is_enough: impl Fn(&AllocateResponse) -> bool
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn opportunistic_containers_are_spread_promoted_demoted_and_evicted() {
     let cluster = Cluster::start(&[("yarn.resourcemanager.opportunistic-container-allocation.enabled", "true")]);
-    let keys = [("yarn.nodemanager.resource.memory-mb", "2048"), ("yarn.nodemanager.opportunistic-containers-max-queue-length", "1")];
+    let keys = [
+        ("yarn.nodemanager.resource.memory-mb", "2048"),
+        ("yarn.nodemanager.opportunistic-containers-max-queue-length", "1"),
+    ];
     let agents = [cluster.add_agent(&keys), cluster.add_agent(&keys)];
-    let used = || agents.iter().map(|agent| cluster.node(&agent.address)["used"]["memory_mb"].as_i64().unwrap()).sum::<i64>();
+    let used =
+        || agents.iter().map(|agent| cluster.node(&agent.address)["used"]["memory_mb"].as_i64().unwrap()).sum::<i64>();
     let client = Client::new(&cluster.manager.address).unwrap();
     let app = client.submit(&Submission::unmanaged("spare")).await.unwrap();
     let mut master = Registration::unmanaged(&client, &app).await.unwrap().register().await.unwrap();
@@ -109,7 +139,10 @@ async fn opportunistic_containers_are_spread_promoted_demoted_and_evicted() {
     let spare = Ask::new(Size::new(2048, 1)).opportunistic(true);
     master.ask(&spare, 5);
     let granted = news(&mut master, |news| !news.granted.is_empty()).await.granted;
-    assert!(granted.len() == 4 && granted[0].node_id != granted[1].node_id && granted.iter().all(|it| it.opportunistic), "{granted:?}");
+    assert!(
+        granted.len() == 4 && granted[0].node_id != granted[1].node_id && granted.iter().all(|it| it.opportunistic),
+        "{granted:?}"
+    );
     assert_eq!(used(), 0);
     master.ask(&spare, 0);
     let launch = Launch::shell(format!(": > {}/$CONTAINER_ID; exec sleep 600", cluster.sandbox.path("").display()));
@@ -124,7 +157,10 @@ async fn opportunistic_containers_are_spread_promoted_demoted_and_evicted() {
     master.set_opportunistic(&granted[2], false);
     let after = news(&mut master, |news| !news.resized.is_empty() && !news.completed.is_empty()).await;
     let behind = granted.iter().find(|it| it.node_id == granted[2].node_id).unwrap();
-    assert_eq!((&after.completed[0].container_id, after.completed[0].exit.as_ref().unwrap().status), (&behind.container_id, -108));
+    assert_eq!(
+        (&after.completed[0].container_id, after.completed[0].exit.as_ref().unwrap().status),
+        (&behind.container_id, -108)
+    );
     runs(&granted[2].container_id);
     assert_eq!((after.resized[0].opportunistic, used()), (false, 2048));
 

@@ -20,8 +20,13 @@ async fn opportunistic_containers_queue_make_way_and_change_their_kind() {
     };
     let runs = |number| until("it runs", || stand.stdout(&id(number)) == "ready\n");
     let change = |number, version, opportunistic| {
-        let order =
-            ResizeOrder { container_id: id(number), size: Some(size(1024, 0)), version, opportunistic, ..Default::default() };
+        let order = ResizeOrder {
+            container_id: id(number),
+            size: Some(size(1024, 0)),
+            version,
+            opportunistic,
+            ..Default::default()
+        };
         stand.order(v1::Orders { resize: vec![order], ..Default::default() });
     };
     for number in [2, 3] {

@@ -170,8 +170,15 @@ impl Stand {
 
     pub async fn without_agent() -> Stand {
         let (container_key, node_key) = (Key::random(100), Key::random(200));
-        let mock =
-            Mock { heard: vec![], news: Arc::default(), replies: VecDeque::new(), container_key, node_key, response_id: 0, stream: None };
+        let mock = Mock {
+            heard: vec![],
+            news: Arc::default(),
+            replies: VecDeque::new(),
+            container_key,
+            node_key,
+            response_id: 0,
+            stream: None,
+        };
         let mock = Arc::new(Mutex::new(mock));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let manager_address = listener.local_addr().unwrap().to_string();

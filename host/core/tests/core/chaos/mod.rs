@@ -50,6 +50,7 @@ impl Chaos {
             container_expiry_ms: rng.u64(1_000..10_000),
             untracked_timeout_ms: rng.u64(..2_000),
             untracked_without_include: rng.bool(),
+            queuing_limit: rng.u32(..3),
             label_source: LabelSource::Admins,
             max_attempts: 4,
             master_avoid_fraction: rng.f64(),

@@ -113,6 +113,8 @@ impl Chaos {
             call.release.extend(self.one_in(6).then_some(id));
             let size = Amounts::new(self.rng.i64(1..4) * GB, 1);
             call.resizes.extend(self.one_in(3).then_some(Resize { id, version, size }));
+            let opportunistic = self.rng.bool();
+            call.reclasses.extend(self.one_in(3).then_some(heddle_core::Reclass { id, version, opportunistic }));
         }
         match (self.rng.u32(..12), self.any_node().host.to_string()) {
             (0, host) => call.avoid.push(host),
@@ -126,6 +128,7 @@ impl Chaos {
         let mut wish = wish(self.rng.u32(..4), self.rng.i64(1..3 * GB));
         (wish.priority, wish.request_id) = (self.rng.i32(0..2), self.rng.i64(-1..1));
         wish.size.others.extend(self.one_in(8).then(|| (GPU.into(), 1)));
+        wish.opportunistic = self.one_in(5);
         wish.label = self.one_in(6).then(|| self.any_label());
         if self.one_in(4) {
             let name = if self.one_in(3) { "/default-rack".into() } else { self.any_node().host.to_string() };
