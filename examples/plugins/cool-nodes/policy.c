@@ -21,7 +21,9 @@ void exports_order_rank_node(ranks_node_standing_t *node, ranks_key_t *ret) {
   *ret = (ranks_key_t){.first = load >= hot_percent ? (int64_t)load : 0, .second = -node->free_memory_mb};
 }
 
-void exports_order_rank_app(ranks_app_standing_t *app, ranks_key_t *ret) { *ret = (ranks_key_t){.ignores_usage = true}; }
+void exports_order_rank_app(ranks_app_standing_t *app, ranks_key_t *ret) {
+  *ret = (ranks_key_t){.ignores_usage = true};
+}
 
 void exports_order_rank_queue(ranks_queue_standing_t *queue, ranks_key_t *ret) {
   *ret = (ranks_key_t){.ignores_usage = true};

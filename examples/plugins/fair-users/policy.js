@@ -16,7 +16,9 @@ export default class Policy {
       const user = users.get(app.user) ?? { used: 0, asks: [] };
       users.set(app.user, { ...user, used: user.used + (app.used[0] ?? 0) });
     }
-    const inTurn = [...asks.values()].sort((a, b) => Number(a.app.sequence - b.app.sequence) || a.priority - b.priority);
+    const inTurn = [...asks.values()].sort(
+      (a, b) => Number(a.app.sequence - b.app.sequence) || a.priority - b.priority,
+    );
     for (const ask of inTurn) users.get(ask.app.user)?.asks.push(ask);
 
     const open = [...nodes.values()].filter((node) => node.size[0] > (node.used[0] ?? 0));

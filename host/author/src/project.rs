@@ -153,10 +153,16 @@ impl Project {
         let copy = |from: &str, to: &str| {
             embedded::folder(from).try_for_each(|(file, text)| write(&build.join(to).join(file), text))
         };
-        // A file that is named for a kind is for that kind alone.
+        // A file that is named for a kind is for that kind alone, and a view is for a scheduler.
         for (file, text) in embedded::folder(&format!("languages/{language}")) {
             let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
-            if stem.trim_start_matches("heddle_").parse().ok().is_none_or(|own: Kind| own == self.kind) {
+            if stem
+                .trim_start_matches("heddle_")
+                .replace("view", "scheduler")
+                .parse()
+                .ok()
+                .is_none_or(|own: Kind| own == self.kind)
+            {
                 write(&build.join(file.trim_end_matches(".in")), text)?;
             }
         }

@@ -50,7 +50,8 @@ long heddle_integer(const char *key, long fallback) {
 }
 
 void heddle_refuse(const char *key, bindings_string_t message) {
-  HEDDLE_PUSH(configured->notes, (exports_plugin_note_t){EXPORTS_PLUGIN_SEVERITY_ERROR, heddle_string("%s", key), message});
+  HEDDLE_PUSH(configured->notes,
+              (exports_plugin_note_t){EXPORTS_PLUGIN_SEVERITY_ERROR, heddle_string("%s", key), message});
 }
 
 void heddle_need(bindings_string_t grant) { HEDDLE_PUSH(configured->needs, grant); }

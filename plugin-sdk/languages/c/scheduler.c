@@ -13,8 +13,14 @@ typedef struct {
 struct heddle_nodes heddle_nodes;
 struct heddle_apps heddle_apps;
 struct heddle_asks heddle_asks;
-static struct { container_t *ptr; size_t len; } containers;
-static struct { bool *ptr; size_t len; } exclusive;
+static struct {
+  container_t *ptr;
+  size_t len;
+} containers;
+static struct {
+  bool *ptr;
+  size_t len;
+} exclusive;
 static uint64_t turn;
 
 static void *reach(void *rows, size_t *length, size_t row_bytes, uint32_t handle) {
@@ -28,9 +34,12 @@ static void *reach(void *rows, size_t *length, size_t row_bytes, uint32_t handle
 }
 
 // A table's row for a handle. A new one is all zeros.
-#define ROW(table, handle) ((table).ptr = reach((table).ptr, &(table).len, sizeof *(table).ptr, handle), &(table).ptr[handle])
+#define ROW(table, handle) \
+  ((table).ptr = reach((table).ptr, &(table).len, sizeof *(table).ptr, handle), &(table).ptr[handle])
 
-static int64_t amount(types_resources_t resources, size_t kind) { return kind < resources.len ? resources.ptr[kind] : 0; }
+static int64_t amount(types_resources_t resources, size_t kind) {
+  return kind < resources.len ? resources.ptr[kind] : 0;
+}
 
 // Adds, resizes or, with an empty size, removes a container.
 static void set_container(uint32_t handle, uint32_t node, types_resources_t size) {
@@ -42,7 +51,12 @@ static void set_container(uint32_t handle, uint32_t node, types_resources_t size
   }
 }
 
-#define SWAP(a, b) do { __typeof__(a) old = (a); (a) = (b); (b) = old; } while (0)
+#define SWAP(a, b)           \
+  do {                       \
+    __typeof__(a) old = (a); \
+    (a) = (b);               \
+    (b) = old;               \
+  } while (0)
 
 // What a table keeps is swapped out of the change, so that freeing the change frees what it has replaced.
 static void apply(changes_change_t *change) {
@@ -124,7 +138,8 @@ static changes_place_t *wish(const heddle_ask_t *ask, bindings_string_t name) {
 bool heddle_fits(const heddle_round_t *round, const heddle_ask_t *ask, const heddle_node_t *node) {
   const changes_ask_t *want = &ask->facts;
   const changes_node_t *have = &node->facts;
-  if (!node->exists || !have->open || want->count == 0 || (want->node.is_some && want->node.val != have->id)) return false;
+  if (!node->exists || !have->open || want->count == 0 || (want->node.is_some && want->node.val != have->id))
+    return false;
   for (size_t kind = 0; kind < want->size.len; kind++) {
     if (want->size.ptr[kind] > 0 && want->size.ptr[kind] > amount(have->size, kind) - node->used[kind]) return false;
   }
@@ -184,7 +199,8 @@ DEFAULT bool exports_scheduler_admit(types_submission_t *submission, uint32_t *e
 static void add_queue(exports_scheduler_list_queue_t *queues, bindings_string_t leaf, types_queue_state_t state) {
   for (size_t length = 1; length <= leaf.len; length++) {
     bool skip = length < leaf.len && leaf.ptr[length] != '.';
-    for (size_t i = 0; !skip && i < queues->len; i++) skip = heddle_equal(queues->ptr[i].path, (bindings_string_t){leaf.ptr, length});
+    for (size_t i = 0; !skip && i < queues->len; i++)
+      skip = heddle_equal(queues->ptr[i].path, (bindings_string_t){leaf.ptr, length});
     if (skip) continue;
     HEDDLE_PUSH(*queues, (types_queue_t){.path = heddle_string("%.*s", (int)length, leaf.ptr),
                                          .leaf = length == leaf.len,
@@ -198,10 +214,13 @@ static void add_queue(exports_scheduler_list_queue_t *queues, bindings_string_t 
 DEFAULT void exports_scheduler_queues(exports_scheduler_list_queue_t *ret) {
   *ret = (exports_scheduler_list_queue_t){0};
   add_queue(ret, heddle_borrow("root.default"), TYPES_QUEUE_STATE_RUNNING);
-  for (size_t i = 0; i < heddle_apps.len; i++) add_queue(ret, heddle_apps.ptr[i].facts.queue, TYPES_QUEUE_STATE_DRAINING);
+  for (size_t i = 0; i < heddle_apps.len; i++)
+    add_queue(ret, heddle_apps.ptr[i].facts.queue, TYPES_QUEUE_STATE_DRAINING);
 }
 
-DEFAULT void exports_scheduler_shares(exports_scheduler_list_share_t *ret) { *ret = (exports_scheduler_list_share_t){0}; }
+DEFAULT void exports_scheduler_shares(exports_scheduler_list_share_t *ret) {
+  *ret = (exports_scheduler_list_share_t){0};
+}
 
 // The host cuts it down to what is free.
 DEFAULT void exports_scheduler_headroom(uint32_t app, types_resources_t *ret) {

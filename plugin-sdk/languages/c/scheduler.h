@@ -27,9 +27,18 @@ typedef struct {
 } heddle_ask_t;
 
 // Each is indexed by handle, and has gaps.
-extern struct heddle_nodes { heddle_node_t *ptr; size_t len; } heddle_nodes;
-extern struct heddle_apps { heddle_app_t *ptr; size_t len; } heddle_apps;
-extern struct heddle_asks { heddle_ask_t *ptr; size_t len; } heddle_asks;
+extern struct heddle_nodes {
+  heddle_node_t *ptr;
+  size_t len;
+} heddle_nodes;
+extern struct heddle_apps {
+  heddle_app_t *ptr;
+  size_t len;
+} heddle_apps;
+extern struct heddle_asks {
+  heddle_ask_t *ptr;
+  size_t len;
+} heddle_asks;
 
 typedef struct {
   uint64_t now;

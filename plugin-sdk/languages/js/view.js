@@ -1,9 +1,10 @@
 // A scheduler's copy of the host's ledger. Amounts of resources are arrays of numbers: memory in MiB, vcores, the rest.
 
 /**
- * @typedef {{ id: number, host: string, rack: string, size: number[], used: number[], partition: number, open: boolean }} Node
- * @typedef {{ id: number, sequence: bigint, queue: string, user: string, name: string, tags: string[], priority: number,
- *   used: number[], avoids: string[] }} App
+ * @typedef {{ id: number, host: string, rack: string, size: number[], used: number[], partition: number,
+ *   open: boolean }} Node
+ * @typedef {{ id: number, sequence: bigint, queue: string, user: string, name: string, tags: string[],
+ *   priority: number, used: number[], avoids: string[] }} App
  * @typedef {{ name: string, count: number, relax: boolean }} Place
  * @typedef {{ id: number, app: App, priority: number, count: number, size: number[], partition: number, since: bigint,
  *   expectedRunMs: bigint, master: boolean, node: number | null, places: Place[], relax: boolean }} Ask
@@ -32,7 +33,10 @@ export class View {
       case "partition-set":
         return this.exclusive.set(val.id, val.exclusive);
       case "node-set":
-        return this.nodes.set(val.id, Object.assign(this.nodes.get(val.id) ?? { used: [] }, val, { size: numbers(val.size) }));
+        return this.nodes.set(
+          val.id,
+          Object.assign(this.nodes.get(val.id) ?? { used: [] }, val, { size: numbers(val.size) }),
+        );
       case "node-removed":
         return this.nodes.delete(val);
       case "app-set":
@@ -42,7 +46,13 @@ export class View {
       case "app-removed":
         return this.apps.delete(val);
       case "ask-added":
-        return this.asks.set(val.id, { ...val, app: this.apps.get(val.app), size: numbers(val.size), places: [], relax: true });
+        return this.asks.set(val.id, {
+          ...val,
+          app: this.apps.get(val.app),
+          size: numbers(val.size),
+          places: [],
+          relax: true,
+        });
       case "ask-count":
         return Object.assign(known(this.asks, val.ask), { count: val.count });
       case "ask-locality":
@@ -50,7 +60,11 @@ export class View {
       case "ask-removed":
         return this.asks.delete(val);
       case "container-added":
-        return this.add(val.id, { app: known(this.apps, val.app), node: known(this.nodes, val.node), size: numbers(val.size) });
+        return this.add(val.id, {
+          app: known(this.apps, val.app),
+          node: known(this.nodes, val.node),
+          size: numbers(val.size),
+        });
       case "container-resized":
         return this.add(val.container, { ...this.remove(val.container), size: numbers(val.size) });
       case "container-removed":
@@ -98,7 +112,7 @@ export class Round {
     return this.slice <= 0;
   }
 
-  /** Whether it is worth proposing. Only the host knows of placement constraints. @param {Ask} ask @param {Node} node */
+  /** Whether it is worth proposing. Only the host knows of constraints. @param {Ask} ask @param {Node} node */
   fits(ask, node) {
     for (let kind = 0; kind < ask.size.length; kind++) {
       if (ask.size[kind] > 0 && ask.size[kind] > (node.size[kind] ?? 0) - (node.used[kind] ?? 0)) return false;

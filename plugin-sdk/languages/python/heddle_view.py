@@ -151,7 +151,10 @@ class Scheduler:
         leaves = {"root.default"} | {app.facts.queue for app in view.apps.values()}
         paths = {leaf.rsplit(".", cut)[0] for leaf in leaves for cut in range(leaf.count(".") + 1)}
         state = {"root": QueueState.RUNNING, "root.default": QueueState.RUNNING}
-        return [Queue(path, path in leaves, state.get(path, QueueState.DRAINING), False, 0, "*", " ", [], None, "") for path in sorted(paths)]
+        return [
+            Queue(path, path in leaves, state.get(path, QueueState.DRAINING), False, 0, "*", " ", [], None, "")
+            for path in sorted(paths)
+        ]
 
     def shares(self, view: View) -> list[Share]:
         return []

@@ -7,7 +7,8 @@ static bindings_string_t niceness;
 
 void heddle_configure(void) { niceness = heddle_string("%ld", heddle_integer("niceness", 10)); }
 
-bool exports_executor_prepare(exports_executor_container_t *container, plans_borrow_plan_t plan, bindings_string_t *err) {
+bool exports_executor_prepare(exports_executor_container_t *container, plans_borrow_plan_t plan,
+                              bindings_string_t *err) {
   exports_executor_command_t *command = &container->command;
   bindings_list_string_t argv = {0};
   HEDDLE_PUSH(argv, heddle_borrow("nice"));

@@ -39,6 +39,12 @@ func Unpin() { incoming.Unpin() }
 //go:linkname sbrk runtime.sbrk
 func sbrk(size uintptr) unsafe.Pointer
 
+//go:linkname procPin runtime.procPin
+func procPin() int
+
+//go:linkname procUnpin runtime.procUnpin
+func procUnpin()
+
 //go:wasmimport wasi_snapshot_preview1 adapter_monotonic_clock_set_paused
 func pauseClock(paused bool)
 
@@ -49,10 +55,13 @@ func reallocate(old unsafe.Pointer, oldSize, align, size uintptr) unsafe.Pointer
 		memory := sbrk(size + align)
 		return unsafe.Add(memory, -uintptr(memory)&(align-1))
 	}
-	// No import may be called from here, and the collector would read the clock.
+	// No import may be called from here. While pinned, an allocation neither starts nor helps a collection, which would
+	// read the time of day. It may still read the monotonic clock.
+	procPin()
 	pauseClock(true)
 	memory := Allocate(&incoming, size, align)
-	pauseClock(false)
 	copy(unsafe.Slice((*byte)(memory), size), unsafe.Slice((*byte)(old), oldSize))
+	pauseClock(false)
+	procUnpin()
 	return memory
 }
