@@ -12,4 +12,5 @@ mod recovery;
 mod run;
 mod scheduling;
 mod security;
+mod sim;
 mod site;

@@ -52,6 +52,9 @@ enum Command {
     Admin(Remote<admin::Command>),
     /// Print the logs of an application or a container
     Logs(logs::Args),
+    /// Play a workload under a virtual clock, to compare configs and plugins
+    #[command(subcommand)]
+    Sim(commands::sim::Command),
     /// Check a config folder
     #[command(subcommand)]
     Config(config::Command),
@@ -72,6 +75,7 @@ impl Command {
             Command::Reservation(remote) => remote.execute(reservation::execute).await,
             Command::Plugin(args) => plugin::execute(args).await,
             Command::Admin(remote) => admin::execute(remote).await,
+            Command::Sim(command) => commands::sim::execute(command).await,
             Command::Logs(args) => logs::execute(args).await,
         }
         .map(|()| ExitCode::SUCCESS)

@@ -57,7 +57,7 @@ impl Cluster {
 
         let ask = &mut self.asks[ask_key];
         ask.on_the_way += 1;
-        let grows = ask.grows;
+        let (grows, asked) = (ask.grows, ask.listed.unwrap_or(self.now));
         if ask.count_places(&node.id.host, &node.rack, -1) {
             self.changes.push(ask.locality_change(ask_key));
         }
@@ -96,6 +96,7 @@ impl Cluster {
             state,
             facts,
             request_id,
+            asked,
             version: 0,
             grew: false,
             notice: None,

@@ -13,12 +13,16 @@ use crate::module::BUNDLED;
 
 pub(crate) const TICK_MS: u64 = 10;
 
+/// About as many instructions as a core runs in that time.
+pub(crate) const FUEL_PER_MS: u64 = 3_000_000;
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Runtime(Arc<Shared>);
 
 struct Shared {
     engine: Engine,
+    is_deterministic: bool,
     cache: Option<Cache>,
     /// By position in [`BUNDLED`]. Each is compiled when it is first needed.
     bundled: Vec<OnceLock<Result<Component, String>>>,
@@ -26,16 +30,32 @@ struct Shared {
 
 impl Runtime {
     pub fn new(config: &Config) -> anyhow::Result<Runtime> {
-        let engine = Engine::new(wasmtime::Config::new().epoch_interruption(true))
-            .map_err(|cause| anyhow::anyhow!("cannot start Wasmtime: {cause:#}"))?;
-        let weak = engine.weak();
+        let runtime = Runtime::with(config, false)?;
+        let weak = runtime.engine().weak();
         thread::Builder::new().name("plugin-ticks".into()).spawn(move || {
             while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
                 thread::sleep(Duration::from_millis(TICK_MS));
             }
         })?;
-        let cache = Cache::open(config, &engine);
-        Ok(Runtime(Arc::new(Shared { engine, cache, bundled: BUNDLED.iter().map(|_| OnceLock::new()).collect() })))
+        Ok(runtime)
+    }
+
+    /// One whose plugins do the same on every run. Their deadlines count instructions, their clocks move only as they are
+    /// read, and their random numbers come from a fixed seed.
+    pub fn deterministic(config: &Config) -> anyhow::Result<Runtime> {
+        Runtime::with(config, true)
+    }
+
+    fn with(config: &Config, is_deterministic: bool) -> anyhow::Result<Runtime> {
+        let engine =
+            Engine::new(wasmtime::Config::new().epoch_interruption(!is_deterministic).consume_fuel(is_deterministic))
+                .map_err(|cause| anyhow::anyhow!("cannot start Wasmtime: {cause:#}"))?;
+        let (cache, bundled) = (Cache::open(config, &engine), BUNDLED.iter().map(|_| OnceLock::new()).collect());
+        Ok(Runtime(Arc::new(Shared { engine, is_deterministic, cache, bundled })))
+    }
+
+    pub(crate) fn is_deterministic(&self) -> bool {
+        self.0.is_deterministic
     }
 
     pub(crate) fn engine(&self) -> &Engine {

@@ -10,7 +10,7 @@ use wasmtime::component::{HasSelf, Instance, Linker};
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace, bail, ensure};
 
 use crate::bindings::{Common, host};
-use crate::engine::TICK_MS;
+use crate::engine::{FUEL_PER_MS, TICK_MS};
 use crate::module::{Module, Source};
 use crate::options::{Accepted, Limits, Options};
 use crate::wasi::{self, Wasi};
@@ -106,6 +106,7 @@ impl<I: Imports> Sandbox<I> {
     ) -> Result<R, String> {
         let guard = &mut self.store.data_mut().guard;
         guard.ticks_left = guard.allowance();
+        refuel(&mut self.store);
         self.resume(call)
     }
 
@@ -123,6 +124,14 @@ impl<I: Imports> Sandbox<I> {
         self.took = began.elapsed().saturating_sub(guard.lent);
         self.module.counters.count_call(self.took);
         outcome.map_err(|trap| guard.explain(&trap))
+    }
+}
+
+/// Where fuel stands in for time, gives as much as there are ticks left.
+fn refuel<I>(store: &mut Store<State<I>>) {
+    if store.data().guard.wasi.is_scripted() {
+        let fuel = (store.data().guard.ticks_left as u64).saturating_mul(TICK_MS * FUEL_PER_MS);
+        store.set_fuel(fuel).expect("a deterministic runtime consumes fuel");
     }
 }
 
@@ -170,7 +179,7 @@ fn instantiate<I: Send>(
         grants: Vec::new(),
         ticks_left: 0,
         lent: Duration::ZERO,
-        wasi: Wasi::default(),
+        wasi: Wasi::new(runtime.is_deterministic()),
         files: None,
         memory_bytes: 0,
         log_second: Instant::now(),
@@ -181,6 +190,7 @@ fn instantiate<I: Send>(
     guard.ticks_left = guard.allowance() * START_ALLOWANCE;
     let mut store = Store::new(runtime.engine(), State { imports, guard });
     store.limiter(|state| &mut state.guard);
+    refuel(&mut store);
     store.set_hostcall_fuel(limits.reply_mb << 20);
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(|mut context| {
@@ -222,6 +232,7 @@ impl Guard {
         }
         let cause = match (error.downcast_ref::<Trap>(), one_line(&error.root_cause().to_string())) {
             (Some(Trap::StackOverflow), _) => "it recursed too deeply, and ran out of stack".into(),
+            (Some(Trap::OutOfFuel), _) => format!("it ran past its deadline of {} ms", self.limits.deadline_ms),
             (Some(trap), _) => trap.to_string(),
             // Wasmtime has no type for this error.
             (None, text) if text.contains("fuel allocated for hostcalls") => {

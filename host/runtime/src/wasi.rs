@@ -46,15 +46,43 @@ struct Datetime {
 
 pub(crate) struct Wasi {
     started: Instant,
+    /// In a deterministic runtime: its random numbers, and how often it has read a clock.
+    script: Option<(fastrand::Rng, u64)>,
     slept: Duration,
     handles: u32,
     /// What each stream has written since its last line break.
     unfinished: [Vec<u8>; 2],
 }
 
-impl Default for Wasi {
-    fn default() -> Self {
-        Wasi { started: Instant::now(), slept: Duration::ZERO, handles: 0, unfinished: Default::default() }
+impl Wasi {
+    pub fn new(is_scripted: bool) -> Wasi {
+        let script = is_scripted.then(|| (fastrand::Rng::with_seed(0), 0));
+        Wasi { started: Instant::now(), script, slept: Duration::ZERO, handles: 0, unfinished: Default::default() }
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.script.is_some()
+    }
+
+    /// A microsecond later each time.
+    fn scripted_time(&mut self) -> Option<Duration> {
+        let (_, readings) = self.script.as_mut()?;
+        *readings += 1;
+        Some(Duration::from_micros(*readings))
+    }
+
+    fn random(&mut self, length: u64) -> Result<Vec<u8>> {
+        ensure!(length <= MAX_RANDOM_BYTES, "it asked for more than {MAX_RANDOM_BYTES} random bytes at once");
+        let mut bytes = vec![0; length as usize];
+        match &mut self.script {
+            Some((rng, _)) => rng.fill(&mut bytes),
+            None => getrandom::fill(&mut bytes).map_err(wasmtime::Error::msg)?,
+        }
+        Ok(bytes)
+    }
+
+    fn random_number(&mut self) -> Result<u64> {
+        Ok(self.random(8)?.into_iter().fold(0, |number, byte| number << 8 | u64::from(byte)))
     }
 }
 
@@ -65,9 +93,10 @@ impl Guard {
         Ok((Resource::new_own(number),))
     }
 
-    fn monotonic_ns(&self) -> u64 {
+    fn monotonic_ns(&mut self) -> u64 {
+        let running = self.wasi.scripted_time().unwrap_or_else(|| self.wasi.started.elapsed());
         // Go takes a time of zero for a broken clock.
-        (self.wasi.started.elapsed() + self.wasi.slept).as_nanos() as u64 + 1
+        (running + self.wasi.slept).as_nanos() as u64 + 1
     }
 
     fn timer(&mut self, delay_ns: u64) -> Result<(Handle,)> {
@@ -92,17 +121,6 @@ impl Guard {
         }
         (Ok(()),)
     }
-}
-
-fn random(length: u64) -> Result<Vec<u8>> {
-    ensure!(length <= MAX_RANDOM_BYTES, "it asked for more than {MAX_RANDOM_BYTES} random bytes at once");
-    let mut bytes = vec![0; length as usize];
-    getrandom::fill(&mut bytes).map_err(wasmtime::Error::msg)?;
-    Ok(bytes)
-}
-
-fn random_number() -> Result<u64> {
-    getrandom::u64().map_err(wasmtime::Error::msg)
 }
 
 /// Defines whatever `component` imports from WASI 0.2.
@@ -170,17 +188,25 @@ fn define<I>(instance: &mut LinkerInstance<'_, State<I>>, interface: &str, name:
         ("clocks/monotonic-clock", "resolution") => serve!(|_| Ok((1u64,))),
         ("clocks/monotonic-clock", "subscribe-duration") => serve!(|guard, delay_ns: u64| guard.timer(delay_ns)),
         ("clocks/monotonic-clock", "subscribe-instant") => {
-            serve!(|guard, due_ns: u64| guard.timer(due_ns.saturating_sub(guard.monotonic_ns())))
+            serve!(|guard, due_ns: u64| {
+                let now_ns = guard.monotonic_ns();
+                guard.timer(due_ns.saturating_sub(now_ns))
+            })
         }
-        ("clocks/wall-clock", "now") => serve!(|_| {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        ("clocks/wall-clock", "now") => serve!(|guard| {
+            let now =
+                guard.wasi.scripted_time().unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
             Ok((Datetime { seconds: now.as_secs(), nanoseconds: now.subsec_nanos() },))
         }),
         ("clocks/wall-clock", "resolution") => serve!(|_| Ok((Datetime { seconds: 0, nanoseconds: 1 },))),
 
-        (_, "get-random-bytes" | "get-insecure-random-bytes") => serve!(|_, length: u64| Ok((random(length)?,))),
-        (_, "get-random-u64" | "get-insecure-random-u64") => serve!(|_| Ok((random_number()?,))),
-        ("random/insecure-seed", _) => serve!(|_| Ok(((random_number()?, random_number()?),))),
+        (_, "get-random-bytes" | "get-insecure-random-bytes") => {
+            serve!(|guard, length: u64| Ok((guard.wasi.random(length)?,)))
+        }
+        (_, "get-random-u64" | "get-insecure-random-u64") => serve!(|guard| Ok((guard.wasi.random_number()?,))),
+        ("random/insecure-seed", _) => {
+            serve!(|guard| Ok(((guard.wasi.random_number()?, guard.wasi.random_number()?),)))
+        }
 
         _ => {
             let cause = match interface.split('/').next() {

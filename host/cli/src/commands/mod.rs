@@ -11,4 +11,5 @@ pub mod node;
 pub mod plugin;
 pub mod queue;
 pub mod reservation;
+pub mod sim;
 pub mod store;

@@ -8,6 +8,8 @@ pub(crate) struct Container {
     pub state: ContainerState,
     pub facts: ContainerFacts,
     pub request_id: i64,
+    /// Since when its ask had been waiting without a break. If that is not known, when it was allocated.
+    pub asked: Time,
     /// Rises with each resize.
     pub version: u32,
     /// Whether its last resize made it larger.

@@ -225,6 +225,7 @@ impl Cluster {
         };
         let state = ContainerState::Running;
         let container = Container {
+            asked: facts.allocated,
             id,
             state,
             facts,

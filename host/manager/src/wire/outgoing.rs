@@ -182,6 +182,7 @@ pub fn container(types: &ResourceTypes, container: &ContainerReport) -> v1::Cont
         state: state.into(),
         size: Some(resources(types, &container.size)),
         priority: container.priority,
+        asked: container.asked,
         allocated: container.allocated,
         master: container.master,
         http_port: container.http_port.into(),

@@ -1,0 +1,156 @@
+//! What a replay measures.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+const MAX_SAMPLES: usize = 512;
+const MAX_PROBLEMS: usize = 20;
+
+/// A job that is shorter than this counts as this long in its slowdown.
+const SHORT_JOB_MS: f64 = 10_000.0;
+
+/// Times are in milliseconds.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Outcome {
+    /// By path.
+    pub queues: BTreeMap<String, Summary>,
+    pub all: Summary,
+    /// From the first submission to the last end.
+    pub span: u64,
+    /// Of the cluster's memory, over that span.
+    pub utilization: f64,
+    /// Jain's index of the users' mean slowdowns: 1 if all fare alike.
+    pub fairness: f64,
+    /// Jobs that were refused, or that could never end, and the first few causes with how often each came.
+    pub failed_jobs: u64,
+    pub problems: BTreeMap<String, u64>,
+    /// Means over equal parts of the span, each `sample_span` long.
+    pub samples: Vec<Sample>,
+    pub sample_span: u64,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Summary {
+    pub jobs: u64,
+    pub containers: u64,
+    pub preempted: u64,
+    /// From a job's submission to its first task's start.
+    pub wait: Spread,
+    /// From its submission to its end.
+    pub completion: Spread,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Spread {
+    pub mean: u64,
+    pub median: u64,
+    pub p95: u64,
+    pub max: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Sample {
+    pub utilization: f64,
+    pub pending_containers: f64,
+}
+
+/// One job that has ended.
+#[derive(Clone, Copy, Default)]
+pub struct Ending {
+    pub wait: u64,
+    pub completion: u64,
+    /// How long it would take on an empty cluster of any size.
+    pub ideal: u64,
+    pub containers: u64,
+    pub preempted: u64,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    outcome: Outcome,
+    endings: BTreeMap<String, Vec<Ending>>,
+    /// By user: the sum, and how many.
+    slowdowns: BTreeMap<String, (f64, f64)>,
+    /// Each is a sum over time.
+    areas: Vec<Sample>,
+}
+
+fn spread(mut times: Vec<u64>) -> Spread {
+    times.sort_unstable();
+    let at = |percent: usize| times.get(times.len().saturating_sub(1) * percent / 100).copied().unwrap_or(0);
+    Spread { mean: times.iter().sum::<u64>() / times.len().max(1) as u64, median: at(50), p95: at(95), max: at(100) }
+}
+
+fn summary<'a>(endings: impl Iterator<Item = &'a Ending> + Clone) -> Summary {
+    let each = |field: fn(&Ending) -> u64| endings.clone().map(field);
+    Summary {
+        jobs: each(|_| 1).sum(),
+        containers: each(|it| it.containers).sum(),
+        preempted: each(|it| it.preempted).sum(),
+        wait: spread(each(|it| it.wait).collect()),
+        completion: spread(each(|it| it.completion).collect()),
+    }
+}
+
+impl Tally {
+    pub fn ended(&mut self, queue: &str, user: &str, ending: Ending) {
+        self.endings.entry(queue.into()).or_default().push(ending);
+        let (sum, count) = self.slowdowns.entry(user.into()).or_default();
+        *sum += (ending.completion as f64).max(SHORT_JOB_MS) / (ending.ideal as f64).max(SHORT_JOB_MS);
+        *count += 1.0;
+    }
+
+    pub fn failed(&mut self, cause: String) {
+        let Outcome { failed_jobs, problems, .. } = &mut self.outcome;
+        *failed_jobs += 1;
+        if problems.len() < MAX_PROBLEMS || problems.contains_key(&cause) {
+            *problems.entry(cause).or_default() += 1;
+        }
+    }
+
+    /// The cluster has been as `level` says since the last call, until `elapsed` into the replay.
+    pub fn pass(&mut self, elapsed: u64, level: Sample) {
+        let Outcome { span, sample_span, .. } = &mut self.outcome;
+        *sample_span = (*sample_span).max(1);
+        while elapsed > *sample_span * MAX_SAMPLES as u64 {
+            *sample_span *= 2;
+            self.areas = self
+                .areas
+                .chunks(2)
+                .map(|pair| pair.iter().fold(Sample::default(), |sum, it| sum.plus(*it, 1.0)))
+                .collect();
+        }
+        while *span < elapsed {
+            let index = (*span / *sample_span) as usize;
+            let step = elapsed.min((index as u64 + 1) * *sample_span) - *span;
+            self.areas.resize(self.areas.len().max(index + 1), Sample::default());
+            self.areas[index] = self.areas[index].plus(level, step as f64);
+            *span += step;
+        }
+    }
+
+    pub fn finish(self) -> Outcome {
+        let Outcome { span, sample_span, .. } = self.outcome;
+        let means = Vec::from_iter(self.slowdowns.values().map(|(sum, count)| sum / count));
+        let (sum, squares) = (means.iter().sum::<f64>(), means.iter().map(|mean| mean * mean).sum::<f64>());
+        let mean = |(index, area): (usize, &Sample)| {
+            Sample::default().plus(*area, 1.0 / sample_span.min(span - index as u64 * sample_span) as f64)
+        };
+        Outcome {
+            queues: self.endings.iter().map(|(path, endings)| (path.clone(), summary(endings.iter()))).collect(),
+            all: summary(self.endings.values().flatten()),
+            utilization: self.areas.iter().map(|area| area.utilization).sum::<f64>() / span.max(1) as f64,
+            fairness: if means.is_empty() { 1.0 } else { sum * sum / (means.len() as f64 * squares) },
+            samples: self.areas.iter().enumerate().map(mean).collect(),
+            ..self.outcome
+        }
+    }
+}
+
+impl Sample {
+    fn plus(self, other: Sample, times: f64) -> Sample {
+        let pending_containers = self.pending_containers + other.pending_containers * times;
+        Sample { utilization: self.utilization + other.utilization * times, pending_containers }
+    }
+}
