@@ -100,7 +100,8 @@ fn applications_are_filtered_and_their_logs_are_served_as_text() {
             json!({ "application-name": "a&b", "application-type": "T", "application-tags": { "tag": ["x"] } });
         let (first, _) = submit("root", tagged);
         let attempt = launched(&first);
-        let (second, accepted) = submit("bob", json!({ "queue": "other" }));
+        let (second, accepted) =
+            submit("bob", json!({ "queue": "other", "resource": { "memory": 512.0, "vCores": "1" } }));
         assert_eq!(accepted.header("location"), Some(&*cluster(&format!("/apps/{second}"))));
         send("PUT", &cluster(&format!("/apps/{second}/state?user.name=bob")), &json!({ "state": "KILLED" })).json();
         let started = &get(&cluster(&format!("/apps/{second}"))).json()["app"]["startedTime"];

@@ -60,7 +60,7 @@ impl<'a> Field<'a> {
     pub fn integer<T: FromStr>(&self) -> Result<Option<T>> {
         let wrong = || self.error(format_args!("must be a whole number within range, not {}", self.value));
         let text = self.optional_text().map_err(|_| wrong())?;
-        text.map(|text| text.trim().parse().map_err(|_| wrong())).transpose()
+        text.map(|text| text.trim().trim_end_matches(".0").parse().map_err(|_| wrong())).transpose()
     }
 
     /// False if it is absent.

@@ -21,7 +21,10 @@ public final class WordCount {
   }
 
   public static void main(String[] args) throws Exception {
-    Job job = Job.getInstance(new Configuration(), "words");
+    Configuration conf = new Configuration();
+    // There is no history server.
+    conf.set("mapreduce.jobhistory.address", "");
+    Job job = Job.getInstance(conf, "words");
     FileSystem files = FileSystem.get(job.getConfiguration());
     Path input = new Path("/input"), output = new Path("/output");
     files.copyFromLocalFile(new Path(args[0]), input);
@@ -33,9 +36,7 @@ public final class WordCount {
     job.setOutputValueClass(IntWritable.class);
     FileInputFormat.addInputPath(job, input);
     FileOutputFormat.setOutputPath(job, output);
-    job.submit();
-    // Waiting on the job itself would end in a call to a history server, and there is none.
-    while (!files.exists(new Path(output, "_SUCCESS"))) Thread.sleep(100);
+    if (!job.waitForCompletion(true)) System.exit(1);
     for (FileStatus part : files.globStatus(new Path(output, "part-*"))) {
       IOUtils.copyBytes(files.open(part.getPath()), System.out, 4096);
     }
