@@ -50,6 +50,9 @@ pub async fn churn(
         }
         assert!(last_news.elapsed().as_secs() < 90, "{running} containers never ended");
     }
+    if let Some(last) = stand.mock(|mock| mock.replies.pop_front()) {
+        stand.reply(last);
+    }
 }
 
 /// What the agent holds, apart from its program's own pages if `field` is `RssAnon`.

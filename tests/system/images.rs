@@ -111,11 +111,15 @@ async fn local_images_run_as_the_user_with_only_what_is_allowed() {
         fs::set_permissions(&readable, fs::Permissions::from_mode(0o777)).unwrap();
         symlink(stand.sandbox.path("conf"), readable.join("link")).unwrap();
         let [readable, writable] = [&readable, &writable].map(|dir| dir.to_str().unwrap());
+        let (closed, device) =
+            (stand.sandbox.path("conf").display().to_string(), stand.sandbox.path("zeros").display().to_string());
+        succeed(std::process::Command::new("mknod").args([&device, "c", "1", "5"]));
+        let untrusted = serve_with_tokens(layout.clone());
         let keys = [
             ("yarn.nodemanager.runtime.linux.docker.allowed.ro-mounts", readable),
             ("yarn.nodemanager.runtime.linux.docker.allowed.rw-mounts", writable),
             ("heddle.agent.devices.zeros.variable", "ZEROS"),
-            ("heddle.agent.devices.zeros.files", "/dev/kmsg"),
+            ("heddle.agent.devices.zeros.files", &device),
             ("yarn.nodemanager.recovery.enabled", "true"),
         ];
         start(&mut stand, runtime, &keys);
@@ -135,8 +139,7 @@ async fn local_images_run_as_the_user_with_only_what_is_allowed() {
         let line = format!(
             "id -un; hostname; echo $$ $FROM_IMAGE $OVERRIDDEN $PATH; find /data -type f | grep -c . ; cat /data/kept /data/old/new /ro/file x /x; \
              touch own /rw/new /scratch/new /bin/new $LOG_DIRS/new && echo; touch /ro/new || ls /sys/class/net; grep CapBnd /proc/self/status; \
-             ls /dev/kmsg || ls {} || exit 3",
-            stand.sandbox.path("conf").display()
+             ls {device} || ls {closed} || exit 3"
         );
         let resource = local(&stand.sandbox.write("resource", "+x"), Kind::File, Visibility::Private);
         let (exit, output) = run(128, with(in_image(&image, &more, sh(&line)), &[("x", &resource)])).await;
@@ -154,12 +157,12 @@ async fn local_images_run_as_the_user_with_only_what_is_allowed() {
         assert_exit(&run(64, in_image(&image, &[], sh(&format!("exec {HOG}")))).await.0, -104, " MB of 64 MB");
         assert_exit(&run(128, in_image(&image, &[], argv(&["absent"]))).await.0, -1000, "absent");
         for (image, (name, value), cause) in [
-            (&*image, ("MOUNTS", "/etc:/host:ro"), "the grant \"mount-ro:/etc\""),
+            (&*image, ("MOUNTS", &*format!("{closed}:/host:ro")), "the grant \"mount-ro:"),
             (&image, ("MOUNTS", &format!("{readable}:/ro:rw")), "the grant \"mount-rw:"),
             (&image, ("MOUNTS", &format!("{readable}link:/ro:ro")), "the grant \"mount-ro:"),
             (&image, ("RUN_PRIVILEGED_CONTAINER", "true"), "cannot be \"true\""),
-            ("rootfs:/", ("MOUNTS", ""), "the grant \"image:/\""),
-            ("127.0.0.1:1/a", ("MOUNTS", ""), "the grant \"registry:127.0.0.1:1/a\""),
+            (&format!("rootfs:{closed}"), ("MOUNTS", ""), "the grant \"image:"),
+            (&format!("{untrusted}/a"), ("MOUNTS", ""), "the grant \"registry:"),
             (&image.replace(":v1", ":v2"), ("MOUNTS", ""), "no image with the tag \"v2\""),
         ] {
             assert_exit(&run(128, in_image(image, &[(name, value)], argv(&["true"]))).await.0, -1000, cause);
@@ -168,8 +171,13 @@ async fn local_images_run_as_the_user_with_only_what_is_allowed() {
         let mut lasting = claim(&stand, "nobody", 99, 128);
         lasting.size.others.insert("zeros".into(), 1);
         let id = lasting.container.to_string();
-        stand.start_as(lasting, in_image(&image, &[], sh("ls /dev/kmsg; sleep 600"))).await;
-        until("it has its device", || stand.stdout(&id) == "/dev/kmsg\n");
+        stand
+            .start_as(
+                lasting,
+                in_image(&image, &[], sh(&format!("dd if={device} count=1 >/dev/null && echo read; sleep 600"))),
+            )
+            .await;
+        until("it has its device", || stand.stdout(&id) == "read\n");
         stand.kill_agent();
         start(&mut stand, runtime, &keys);
         assert_eq!(stand.status_with(&stand.node_token(&stand.caller(&id)), &id).await.unwrap(), None);

@@ -26,7 +26,8 @@ const ROUNDS: u32 = 5;
 
 fn bare() -> f64 {
     let started = Instant::now();
-    let run = || (0..COUNT / AT_ONCE).for_each(|_| assert!(Command::new(PROGRAM).env_clear().status().unwrap().success()));
+    let run =
+        || (0..COUNT / AT_ONCE).for_each(|_| assert!(Command::new(PROGRAM).env_clear().status().unwrap().success()));
     thread::scope(|scope| (0..AT_ONCE).for_each(|_| _ = scope.spawn(run)));
     f64::from(COUNT) / started.elapsed().as_secs_f64()
 }
@@ -47,6 +48,9 @@ async fn main() {
         }
         rounds.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
         let (agent, bare) = rounds[rounds.len() / 2];
-        println!("  the median of {ROUNDS} rounds: {agent:.0} launches a second, {bare:.0} bare, ratio {:.2}", agent / bare);
+        println!(
+            "  the median of {ROUNDS} rounds: {agent:.0} launches a second, {bare:.0} bare, ratio {:.2}",
+            agent / bare
+        );
     }
 }

@@ -21,8 +21,8 @@ async fn a_container_is_its_users_and_no_other_user_can_read_its_files() {
     let [owner, stranger] = USERS;
     let source =
         |name, kind, visibility| local(&stand.sandbox.write(name, tar(&[("inner", "text")])), kind, visibility);
-    let line = "id -un; id -G; echo mine > own; echo log > /dev/stderr; readlink -f own private/inner app $LOG_DIRS/stderr container_tokens; \
-        readlink -f public/inner; sleep 600";
+    let line = "id -un; id -G; echo mine > own; echo log > /dev/stderr; \
+        for f in own private/inner app $LOG_DIRS/stderr container_tokens public/inner; do readlink -f $f; done; sleep 600";
     let launch = with(
         v1::Launch { credentials: b"HDTS\0\0\0".into(), ..sh(line) },
         &[

@@ -12,8 +12,8 @@ use crate::sources::{gzip, tar, with};
 use crate::stand::{Stand, argv, assert_exit, id};
 use crate::tools::{isolated, tool};
 
-/// Larger than one part of an upload to S3, and than a block of this HDFS.
-const LINES: usize = 2_000_000;
+/// Of a hundred bytes each, which is more than one part of an upload to S3, and than a block of this HDFS.
+const LINES: usize = 120_000;
 
 fn write_sources(sandbox: &Sandbox) {
     sandbox.write("in/a file", "file ");
@@ -27,7 +27,8 @@ fn localize_and_aggregate(cluster: &Cluster, root: &str, keys: Keys) -> String {
     let agent = cluster.add_agent(keys);
     let [file, empty, folder, archive, missing] =
         ["a%20file", "empty", "folder", "packed.tgz", "missing"].map(|name| format!("{root}/{name}"));
-    let line = format!("cat 'a file' empty folder/deep/inner packed.tgz/inner; seq {LINES} > $LOG_DIRS/numbers");
+    let line =
+        format!("cat 'a file' empty folder/deep/inner packed.tgz/inner && seq -f %0100.0f {LINES} > $LOG_DIRS/numbers");
     let files = ["--file", &file, "--file", &empty, "--file", &folder, "--archive", &archive];
     let output =
         cluster.heddle(&[&["run", "--name", "good"][..], &files, &["--", "sh", "-c", &line]].concat()).success();
@@ -106,7 +107,7 @@ fn hdfs_gives_files_and_takes_logs_that_yarn_reads() {
         assert!(
             logs.contains("LogType:stdout")
                 && logs.contains("file folder archive\n")
-                && logs.contains(&format!("\n{LINES}\n")),
+                && logs.contains(&format!("0{LINES}\n")),
             "{logs:.500}"
         );
 

@@ -70,14 +70,17 @@ fn folder(path: &str) -> Entry {
 }
 
 pub async fn read(bucket: &AmazonS3, path: &str) -> Result<(Entry, Option<Content>)> {
-    match bucket.get(&Path::parse(path)?).await {
-        Ok(found) => Ok((entry(&found.meta), Some(found.into_stream().err_into().boxed()))),
-        Err(object_store::Error::NotFound { .. }) => match list(bucket, path).await {
-            Ok(entries) if !entries.is_empty() => Ok((folder(path), None)),
-            _ => bail!("there is no such object"),
-        },
-        Err(cause) => Err(cause.into()),
+    let found = match bucket.get(&Path::parse(path)?).await {
+        Err(object_store::Error::NotFound { .. }) => None,
+        found => Some(found?),
+    };
+    // Some servers give a folder as an empty object.
+    let may_be_folder = found.as_ref().is_none_or(|found| found.meta.size == 0);
+    if may_be_folder && list(bucket, path).await.is_ok_and(|entries| !entries.is_empty()) {
+        return Ok((folder(path), None));
     }
+    let Some(found) = found else { bail!("there is no such object") };
+    Ok((entry(&found.meta), Some(found.into_stream().err_into().boxed())))
 }
 
 pub async fn list(bucket: &AmazonS3, path: &str) -> Result<Vec<Entry>> {

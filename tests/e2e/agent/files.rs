@@ -67,6 +67,7 @@ async fn a_bad_resource_fails_its_container_alone_with_the_cause() {
     let at = |url: &str| v1::LocalResource { url: url.into(), ..Default::default() };
     let good = server.offer("good", "good", Private);
     let whole = gzip(&tar(&[("a", &"text".repeat(1000))]));
+    rustix::fs::mkfifoat(rustix::fs::CWD, outside.with_file_name("fifo"), rustix::fs::Mode::RUSR).unwrap();
     let mut wrong_sum = whole.clone();
     *wrong_sum.iter_mut().nth_back(5).unwrap() ^= 1;
     fs::set_permissions(&outside, fs::Permissions::from_mode(0o600)).unwrap();
@@ -74,9 +75,9 @@ async fn a_bad_resource_fails_its_container_alone_with_the_cause() {
     for (number, (link, resource, cause)) in (3..).zip([
         ("a", at(&format!("file://{outside_dir}/missing")), "No such file"),
         ("a", at(&server.url("missing")), "404 Not Found"),
-        ("a", at("ftp://localhost/a"), "the scheme ftp: is not one of"),
-        ("a", at("file:///dev/zero"), "neither a file nor a folder"),
-        ("a", at("file:///proc/version"), "cannot be resources"),
+        ("a", at(&server.url("a").replace("http", "ftp")), "the scheme ftp: is not one of"),
+        ("a", at(&format!("file://{outside_dir}/fifo")), "neither a file nor a folder"),
+        ("a", at("file:///proc/self/status"), "cannot be resources"),
         ("a", v1::LocalResource { timestamp: SERVED_AT + 1000, ..good.clone() }, "changed on src filesystem"),
         ("a", v1::LocalResource { timestamp: 5, ..local(&outside, File, Private) }, "changed on src filesystem"),
         ("a", local(&outside, File, Public), "not publicly accessible"),

@@ -81,7 +81,8 @@ async fn log_files_and_scratch_space_are_capped_and_links_do_not_count() {
     let scratch =
         [("heddle.agent.scratch-limit-bytes", "2000000"), ("yarn.nodemanager.container-log-monitor.interval-ms", "20")];
     let stand = Stand::new(&[LOG_LIMIT, &scratch].concat()).await;
-    stand.start_idle(&id(2), "ln -s /usr usr; ln -s /usr $LOG_DIRS/usr").await;
+    let large = stand.sandbox.write("large/file", vec![1; 11_000_000]).with_file_name("");
+    stand.start_idle(&id(2), &format!("ln -s {0} link; ln -s {0} $LOG_DIRS/link", large.display())).await;
     let fill =
         |bytes: u32, dir: &str| shell(&format!("mkdir -p {dir}; head -c {bytes} /dev/urandom > {dir}/file; sleep 600"));
     assert_exit(&stand.run(&id(3), fill(11_000_000, "<LOG_DIR>/deep")).await, -109, "dir-size-limit-bytes");
