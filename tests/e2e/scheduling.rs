@@ -88,6 +88,10 @@ fn tasks_stay_apart_through_a_restart_of_the_manager_and_the_loss_of_a_node() {
     cluster.restart_manager();
     await_nodes(&cluster, [&kept.address, &lost.address]);
 
+    let crowd = run(&cluster, "--name crowd -n 3 --gang --constraint notin,node,task", "true");
+    await_reason(&cluster, "crowd", "more than the 2 that its nodes could hold at once under its constraint");
+    drop(crowd);
+
     lost.crash();
     await_reason(&cluster, "apart", "no task containers on the node");
     let new = cluster.add_agent(&[]);

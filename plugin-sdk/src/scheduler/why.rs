@@ -73,6 +73,10 @@ pub fn gang(view: &View, calculator: &Calculator, gangs: &Gangs, ask: &Ask, pati
     let gathered = ask.gang?.gathered;
     let (whole, size) = (ask.count + gathered, show(calculator, &ask.size));
     let (rest, setting) = match gangs.obstacle(view, calculator, ask) {
+        Some(GangWait::TooLarge { room_for }) if ask.any_of.iter().any(|all| !all.is_empty()) => {
+            let rest = format!("is more than the {room_for} that its nodes could hold at once under its constraint");
+            (rest, "the ask's constraint".into())
+        }
         Some(GangWait::TooLarge { room_for }) => {
             let key = size_key(calculator, &ask.size, &Resources::ZERO);
             (format!("is more than the {room_for} that its nodes could hold at once"), key)
