@@ -67,7 +67,8 @@ impl Cluster {
             let name = format!("agent-{index}");
             let start = async {
                 let config = agent_config(&config, index, &name)?;
-                let mut agent = Agent::start(config.clone(), &data.join(&name), cluster.address(), runtime.clone()).await?;
+                let mut agent =
+                    Agent::start(config.clone(), &data.join(&name), cluster.address(), runtime.clone()).await?;
                 anyhow::Ok((Adapters::for_agent(&config, &mut agent)?, agent))
             };
             match start.await {
