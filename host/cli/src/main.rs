@@ -29,7 +29,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command in containers, and show its output
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Run a manager and agents on this machine, until stopped
     Local(daemon::LocalArgs),
     /// Run the cluster's manager
@@ -63,7 +63,7 @@ enum Command {
 impl Command {
     async fn execute(self) -> anyhow::Result<ExitCode> {
         match self {
-            Command::Run(args) => return run::execute(args).await,
+            Command::Run(args) => return run::execute(*args).await,
             Command::Config(command) => return config::execute(command).await,
             Command::Local(args) => daemon::local(args).await,
             Command::Manager(args) => daemon::manager(args).await,

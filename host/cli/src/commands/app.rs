@@ -43,7 +43,7 @@ pub enum Command {
     /// Run a command as an application master (AM), and print the application's id
     Submit {
         #[command(flatten)]
-        job: JobOptions,
+        job: Box<JobOptions>,
         /// How many attempts may fail [default: the cluster's]
         #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
         max_attempts: Option<u32>,

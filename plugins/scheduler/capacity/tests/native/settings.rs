@@ -114,7 +114,7 @@ fn a_suspect_setting_is_accepted_with_a_warning() {
         ("node-localty-delay=4", "did you mean node-locality-delay?"),
         ("root.old.capacity=20", "no queue root.old is configured"),
         ("a.user-limit-factor=2", "a path starts with root"),
-        ("root.a.reservable=true", "no effect on queue root.a: there is no reservation system"),
+        ("root.a.reservable=true", "reservation-system.enable is off"),
         ("per-node-heartbeat.maximum-offswitch-assignments=1", "not on heartbeats"),
         ("root.a.disable_preemption=yes", "\"yes\" is neither true nor false"),
         ("maximum-am-resource-percent=10", "this is a fraction"),
