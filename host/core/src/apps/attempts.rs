@@ -116,7 +116,8 @@ impl Cluster {
         app.attempt_mut().master = Some((grant.id, grant.node.clone()));
         let launch = app.launch.clone().expect("only a managed AM asks for a container");
         self.journal.hold_launch(grant.id, &grant.node);
-        let launch = MasterLaunch { grant, user: app.record.facts.user.clone(), launch, submitted: app.record.facts.submitted };
+        let launch =
+            MasterLaunch { grant, user: app.record.facts.user.clone(), launch, submitted: app.record.facts.submitted };
         self.order(facts.node, NodeEvent::ContainerAllocated, |orders| orders.launch.push(launch));
     }
 
