@@ -1,6 +1,17 @@
 //! Compiles the protos with `protox`, so that a build needs no `protoc`.
 
-const SERVICES: [&str; 10] = ["admin", "applications", "cluster", "containers", "inspection", "masters", "plugins", "queue_settings", "reservations", "tracker"];
+const SERVICES: [&str; 10] = [
+    "admin",
+    "applications",
+    "cluster",
+    "containers",
+    "inspection",
+    "masters",
+    "plugins",
+    "queue_settings",
+    "reservations",
+    "tracker",
+];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=heddle");

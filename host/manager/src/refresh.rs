@@ -125,7 +125,10 @@ impl Handle {
     }
 
     /// With `installed`, those replace the installed plugins.
-    pub(crate) async fn try_refresh(&self, installed: Option<Vec<Installed>>) -> Result<Result<Vec<Error>, Refused>, Status> {
+    pub(crate) async fn try_refresh(
+        &self,
+        installed: Option<Vec<Installed>>,
+    ) -> Result<Result<Vec<Error>, Refused>, Status> {
         let Reading { config, site, mut warnings } = match self.read_folder().await? {
             Ok(reading) => reading,
             Err(error) => return Ok(Err(error.into())),

@@ -50,7 +50,8 @@ impl Site {
 
         let (backend, security) = (Backend::read(config)?, Security::read(config, Daemon::Manager)?);
         if security.is_on() && !settings.acls {
-            warnings.push(config.error("yarn.acl.enable", "it is false, so any user may read and kill any application"));
+            warnings
+                .push(config.error("yarn.acl.enable", "it is false, so any user may read and kill any application"));
         }
         if security.is_on() && settings.admin_acl.trim() == "*" {
             warnings.push(config.error("yarn.admin.acl", "it is `*`, so any user may install plugins and drain nodes"));

@@ -130,6 +130,10 @@ pub fn decode_all(records: &Records, meta: &Meta) -> anyhow::Result<Stored> {
         });
         record.with_context(|| format!("its record {name} is damaged, and `heddle admin drop-record` would remove it"))
     };
-    let items = records.iter().filter(|(name, _)| *name != META && !plugins::is_record(name)).map(read).collect::<anyhow::Result<_>>()?;
+    let items = records
+        .iter()
+        .filter(|(name, _)| *name != META && !plugins::is_record(name))
+        .map(read)
+        .collect::<anyhow::Result<_>>()?;
     Ok(Stored { epoch: meta.epoch, started: meta.started, items })
 }
