@@ -291,7 +291,7 @@ mod tests {
                 "b",
                 (ADDRESS, "127.0.0.1:0"),
             ),
-            (&[(ADDRESS, "b:8041"), (BIND_HOST, "0.0.0.0")], "b", (BIND_HOST, "b:8041")),
+            (&[(ADDRESS, "b:8041"), (BIND_HOST, "127.0.0.2")], "b", (BIND_HOST, "b:8041")),
         ] {
             let settings = read(pairs).unwrap();
             assert_eq!(

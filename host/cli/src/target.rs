@@ -134,7 +134,8 @@ impl Address {
 
     pub fn client(&self) -> anyhow::Result<Client> {
         let credentials = if self.is_embedded { Credentials::default() } else { Credentials::from_env()? };
-        Client::with_credentials(&self.text, credentials).with_context(|| format!("cannot use the manager's address {}", self.origin))
+        Client::with_credentials(&self.text, credentials)
+            .with_context(|| format!("cannot use the manager's address {}", self.origin))
     }
 
     /// Adds where the address came from, if `error` is that the manager did not answer.

@@ -15,8 +15,14 @@ use crate::substitution::Expander;
 use crate::{hadoop_xml, heddle_toml, spelling};
 
 /// In rising order of precedence. [`TOML_FILE`] comes after them all.
-const XML_FILES: [&str; 6] =
-    ["core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", "capacity-scheduler.xml"];
+const XML_FILES: [&str; 6] = [
+    "core-site.xml",
+    "hdfs-site.xml",
+    "yarn-site.xml",
+    "resource-types.xml",
+    "node-resources.xml",
+    "capacity-scheduler.xml",
+];
 const TOML_FILE: &str = "heddle.toml";
 
 /// A key's value, and where it was set.

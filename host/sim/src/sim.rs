@@ -116,7 +116,10 @@ impl Sim {
     pub fn register(&mut self, attempt: AttemptId) -> Result<(), Error> {
         let kept = self.cluster.register_master(attempt, Endpoint::default())?.kept;
         let held = kept.into_iter().map(|grant| (grant.id, grant)).collect();
-        self.masters.insert(attempt.app, Master { attempt, held, exits: Vec::new(), rejected: Vec::new(), last_answer: Arc::default() });
+        self.masters.insert(
+            attempt.app,
+            Master { attempt, held, exits: Vec::new(), rejected: Vec::new(), last_answer: Arc::default() },
+        );
         Ok(())
     }
 

@@ -5,7 +5,8 @@ use heddle_proto::v1;
 use prost::Message;
 
 use crate::identifiers::{
-    APPLICATION_MASTER, ContainerIdentifier, GUARANTEED, MasterIdentifier, NodeIdentifier, OPPORTUNISTIC, Priority, TASK,
+    APPLICATION_MASTER, ContainerIdentifier, GUARANTEED, MasterIdentifier, NodeIdentifier, OPPORTUNISTIC, Priority,
+    TASK,
 };
 use crate::{Claim, Key, TokenError};
 

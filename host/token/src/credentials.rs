@@ -53,7 +53,8 @@ struct StoredEntry {
 impl NamedToken {
     /// For one of HDFS's delegation tokens: who may renew it, and the time past which no one can.
     pub fn renewal(&self) -> Option<(String, u64)> {
-        let mut identifier = Reader(self.identifier.strip_prefix(&[0]).filter(|_| self.kind == "HDFS_DELEGATION_TOKEN")?);
+        let mut identifier =
+            Reader(self.identifier.strip_prefix(&[0]).filter(|_| self.kind == "HDFS_DELEGATION_TOKEN")?);
         let [_owner, renewer, _real_user] = [identifier.text()?, identifier.text()?, identifier.text()?];
         let [_issued, latest] = [identifier.length()?, identifier.length()?];
         Some((renewer, latest as u64))

@@ -21,7 +21,7 @@ fn node_claim() -> NodeClaim {
 
 fn container_claim() -> ContainerClaim {
     ContainerClaim {
-            opportunistic: false,
+        opportunistic: false,
         container: "container_e03_1700000000000_0007_02_000005".parse().unwrap(),
         node: "worker1:8041".parse().unwrap(),
         user: "alice".into(),

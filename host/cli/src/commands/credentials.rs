@@ -28,7 +28,8 @@ pub struct Args {
 }
 
 pub fn execute(Args { dir, hosts, users, lifetime }: Args, format: Format) -> anyhow::Result<()> {
-    let hosts: Vec<Vec<String>> = hosts.iter().map(|names| names.split(',').map(|it| it.trim().into()).collect()).collect();
+    let hosts: Vec<Vec<String>> =
+        hosts.iter().map(|names| names.split(',').map(|it| it.trim().into()).collect()).collect();
     hosts.iter().flatten().try_for_each(|host| check_host(host))?;
     users.iter().try_for_each(|user| check_user(user))?;
 

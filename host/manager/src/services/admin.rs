@@ -44,39 +44,34 @@ impl Handle {
 #[tonic::async_trait]
 impl Admin for Handle {
     async fn refresh_queues(&self, request: Request<v1::RefreshQueuesRequest>) -> Reply<v1::AdminResponse> {
-        self.as_admin(request, |_| async move {
-        self.refresh_plugins().await.map(done)
-        })
-        .await
+        self.as_admin(request, |_| async move { self.refresh_plugins().await.map(done) }).await
     }
 
     async fn refresh_nodes(&self, request: Request<v1::RefreshNodesRequest>) -> Reply<v1::AdminResponse> {
-        self.as_admin(request, |request| async move {
-        self.refresh_hosts(wire::drain(request.drain)).await.map(done)
-        })
-        .await
+        self.as_admin(request, |request| async move { self.refresh_hosts(wire::drain(request.drain)).await.map(done) })
+            .await
     }
 
     async fn decommission(&self, request: Request<v1::DecommissionRequest>) -> Reply<v1::AdminResponse> {
         self.as_admin(request, |request| async move {
-        let target = wire::parse(&request.node)?;
-        self.change(move |cluster| cluster.decommission(&target, wire::drain(request.drain))).await
+            let target = wire::parse(&request.node)?;
+            self.change(move |cluster| cluster.decommission(&target, wire::drain(request.drain))).await
         })
         .await
     }
 
     async fn recommission(&self, request: Request<v1::RecommissionRequest>) -> Reply<v1::AdminResponse> {
         self.as_admin(request, |request| async move {
-        let target = wire::parse(&request.node)?;
-        self.change(move |cluster| cluster.recommission(&target)).await
+            let target = wire::parse(&request.node)?;
+            self.change(move |cluster| cluster.recommission(&target)).await
         })
         .await
     }
 
     async fn resize_node(&self, request: Request<v1::ResizeNodeRequest>) -> Reply<v1::AdminResponse> {
         self.as_admin(request, |request| async move {
-        let (target, size) = (wire::parse(&request.node)?, wire::amounts(request.size));
-        self.change(move |cluster| cluster.resize_node(&target, &size, request.overcommit_timeout_ms)).await
+            let (target, size) = (wire::parse(&request.node)?, wire::amounts(request.size));
+            self.change(move |cluster| cluster.resize_node(&target, &size, request.overcommit_timeout_ms)).await
         })
         .await
     }
@@ -85,43 +80,40 @@ impl Admin for Handle {
         &self,
         request: Request<v1::RefreshNodeResourcesRequest>,
     ) -> Reply<v1::AdminResponse> {
-        self.as_admin(request, |_| async move {
-        self.refresh_sizes().await.map(done)
-        })
-        .await
+        self.as_admin(request, |_| async move { self.refresh_sizes().await.map(done) }).await
     }
 
     async fn add_labels(&self, request: Request<v1::AddLabelsRequest>) -> Reply<v1::AdminResponse> {
         self.as_admin(request, |request| async move {
-        let labels = request.labels;
-        let labels: Vec<_> = labels.into_iter().map(|label| (label.name, label.exclusive)).collect();
-        self.change(move |cluster| cluster.add_labels(&labels)).await
+            let labels = request.labels;
+            let labels: Vec<_> = labels.into_iter().map(|label| (label.name, label.exclusive)).collect();
+            self.change(move |cluster| cluster.add_labels(&labels)).await
         })
         .await
     }
 
     async fn remove_labels(&self, request: Request<v1::RemoveLabelsRequest>) -> Reply<v1::AdminResponse> {
         self.as_admin(request, |request| async move {
-        let labels = request.labels;
-        self.change(move |cluster| cluster.remove_labels(&labels)).await
+            let labels = request.labels;
+            self.change(move |cluster| cluster.remove_labels(&labels)).await
         })
         .await
     }
 
     async fn label_nodes(&self, request: Request<v1::LabelNodesRequest>) -> Reply<v1::AdminResponse> {
         self.as_admin(request, |request| async move {
-        let labels = request.labels.into_iter();
-        let labels = labels.map(|(node, label)| Ok((wire::parse(&node)?, label)));
-        let labels = labels.collect::<Result<Vec<_>, Status>>()?;
-        self.change(move |cluster| cluster.label_nodes(&labels)).await
+            let labels = request.labels.into_iter();
+            let labels = labels.map(|(node, label)| Ok((wire::parse(&node)?, label)));
+            let labels = labels.collect::<Result<Vec<_>, Status>>()?;
+            self.change(move |cluster| cluster.label_nodes(&labels)).await
         })
         .await
     }
 
     async fn update_attributes(&self, request: Request<v1::UpdateAttributesRequest>) -> Reply<v1::AdminResponse> {
         self.as_admin(request, |request| async move {
-        let v1::UpdateAttributesRequest { host, set, remove } = request;
-        self.change(move |cluster| cluster.update_attributes(&host, &set, &remove)).await
+            let v1::UpdateAttributesRequest { host, set, remove } = request;
+            self.change(move |cluster| cluster.update_attributes(&host, &set, &remove)).await
         })
         .await
     }

@@ -48,7 +48,12 @@ impl Handle {
                 let attempt = report.record.attempts.back().filter(|attempt| attempt.state == AttemptState::Launched);
                 let application = wire::application(&state.cluster.settings().resources, &report);
                 Ok((
-                    as_seen_by(&state.cluster, &caller, &report.record.acls.view, v1::Application { waiting, ..application }),
+                    as_seen_by(
+                        &state.cluster,
+                        &caller,
+                        &report.record.acls.view,
+                        v1::Application { waiting, ..application },
+                    ),
                     attempt.filter(|_| is_own_master).map(|own| own.id),
                     state.progress.barrier(&state.cluster),
                 ))
@@ -111,7 +116,8 @@ impl Applications for Handle {
         let (caller, request) = self.open(request).await?;
         let id: AppId = wire::parse(&request.application_id)?;
         let entry = ("Kill", id.to_string());
-        self.command(caller, entry, move |state, caller| state.cluster.kill(caller, id, &request.message).map(|()| id)).await
+        self.command(caller, entry, move |state, caller| state.cluster.kill(caller, id, &request.message).map(|()| id))
+            .await
     }
 
     async fn r#move(&self, request: Request<v1::MoveRequest>) -> Reply<v1::Application> {
@@ -136,7 +142,8 @@ impl Applications for Handle {
         let (caller, request) = self.open(request).await?;
         let (id, deadline) = (wire::parse(&request.application_id)?, request.deadline);
         let entry = ("SetDeadline", format!("{id} to {deadline}"));
-        self.command(caller, entry, move |state, caller| state.cluster.set_deadline(caller, id, deadline).map(|()| id)).await
+        self.command(caller, entry, move |state, caller| state.cluster.set_deadline(caller, id, deadline).map(|()| id))
+            .await
     }
 
     async fn fail_attempt(&self, request: Request<v1::FailAttemptRequest>) -> Reply<v1::Application> {

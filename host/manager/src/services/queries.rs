@@ -21,9 +21,25 @@ pub fn as_seen_by(cluster: &Cluster, caller: &Caller, view_acl: &str, app: v1::A
     if cluster.may_view(caller, &app.user, &app.queue, view_acl) {
         return app;
     }
-    let v1::Application { id, name, kind, user, queue, priority, tags, state, final_status, submitted, finished, .. } = app;
+    let v1::Application {
+        id, name, kind, user, queue, priority, tags, state, final_status, submitted, finished, ..
+    } = app;
     let (unmanaged, rest) = (app.unmanaged, v1::Application { hidden: true, ..Default::default() });
-    v1::Application { id, name, kind, user, queue, priority, tags, state, final_status, submitted, finished, unmanaged, ..rest }
+    v1::Application {
+        id,
+        name,
+        kind,
+        user,
+        queue,
+        priority,
+        tags,
+        state,
+        final_status,
+        submitted,
+        finished,
+        unmanaged,
+        ..rest
+    }
 }
 
 fn past_as_seen_by(cluster: &Cluster, caller: &Caller, mut app: v1::Application) -> v1::Application {
@@ -46,7 +62,12 @@ fn newest<T>(mut all: Vec<T>, limit: u32) -> Vec<T> {
 
 impl Handle {
     /// An application that has left memory. `missing` is the error if the history lacks it too.
-    pub(super) async fn past_application(&self, caller: Caller, id: AppId, missing: Status) -> Result<v1::Application, Status> {
+    pub(super) async fn past_application(
+        &self,
+        caller: Caller,
+        id: AppId,
+        missing: Status,
+    ) -> Result<v1::Application, Status> {
         let app = self.0.history.application(id).await?.ok_or(missing)?;
         self.run(Lane::Normal, move |state| Ok(past_as_seen_by(&state.cluster, &caller, app))).await
     }
@@ -72,7 +93,8 @@ impl Handle {
                 let (state, facts) = (wire::app_state(report.record.state), &report.record.facts);
                 matches(&filter, state.into(), &facts.user, &facts.queue, &facts.tags)
             });
-            let past = past.into_iter().map(|app| v1::Application { acls: None, ..past_as_seen_by(cluster, &caller, app) });
+            let past =
+                past.into_iter().map(|app| v1::Application { acls: None, ..past_as_seen_by(cluster, &caller, app) });
             let mut all: BTreeMap<AppId, _> = past.filter_map(|app| Some((app.id.parse().ok()?, app))).collect();
             all.extend(newest(reports, filter.limit).iter().map(|report| {
                 let app = wire::listed_application(&cluster.settings().resources, report);
@@ -92,7 +114,9 @@ impl Handle {
         let node: Option<Target> = wire::parse_optional(&request.node_id)?;
         match app {
             Some(id) => self.check_view(&caller, id).await?,
-            None if request.history => return Err(Reason::Invalid.status("completed containers are listed by application")),
+            None if request.history => {
+                return Err(Reason::Invalid.status("completed containers are listed by application"));
+            }
             None => {}
         }
         let on = node.clone();
@@ -105,9 +129,12 @@ impl Handle {
             Ok(reports)
         };
         let live = self.run(Lane::Normal, live).await?;
-        let mut all: BTreeMap<_, _> = live.iter().map(|report| (report.id, wire::container(self.types(), report))).collect();
+        let mut all: BTreeMap<_, _> =
+            live.iter().map(|report| (report.id, wire::container(self.types(), report))).collect();
         if let Some(id) = app.filter(|_| request.history) {
-            let is_on = |it: &v1::Container| node.as_ref().is_none_or(|node| it.node_id.parse().is_ok_and(|id| node.matches(&id)));
+            let is_on = |it: &v1::Container| {
+                node.as_ref().is_none_or(|node| it.node_id.parse().is_ok_and(|id| node.matches(&id)))
+            };
             let past = self.0.history.containers(id, MAX_PAST_ENTRIES).await?.into_iter().filter(is_on);
             all.extend(past.filter_map(|container| Some((container.id.parse().ok()?, container))));
         }
@@ -129,7 +156,9 @@ impl Handle {
 
     async fn check_view(&self, caller: &Caller, id: AppId) -> Result<(), Status> {
         let asker = caller.clone();
-        let check = move |State { cluster, .. }: &mut State| Ok(cluster.app(id).map(|app| may_view(cluster, &asker, app.record)));
+        let check = move |State { cluster, .. }: &mut State| {
+            Ok(cluster.app(id).map(|app| may_view(cluster, &asker, app.record)))
+        };
         let may = match self.run(Lane::Normal, check).await? {
             Ok(may) => may,
             Err(missing) => !self.past_application(caller.clone(), id, wire::status(missing)).await?.hidden,
