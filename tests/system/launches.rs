@@ -38,7 +38,8 @@ async fn main() {
         // The first agent compiles the plugins, if none has before.
         drop(Stand::new(&[]).await);
         let stand = Stand::new(&[("yarn.nodemanager.recovery.enabled", recovery)]).await;
-        println!("recovery {recovery}: idle with {:.1} MB resident", memory_kb(&stand, "VmRSS") as f64 / 1024.0);
+        let [resident, own] = ["VmRSS", "RssAnon"].map(|field| memory_kb(&stand, field) as f64 / 1024.0);
+        println!("recovery {recovery}: idle with {resident:.1} MB resident, {own:.1} MB of it not the program's pages");
         let claim = |number| ContainerClaim { size: size(64, 0), ..stand.claim(&id(number)) };
         let mut rounds = Vec::new();
         for round in 0..ROUNDS {

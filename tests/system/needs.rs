@@ -70,8 +70,8 @@ pub fn own_cgroup(controller: &str) -> PathBuf {
 /// Says so past the test runner's capture.
 pub fn not_tried(why: &str) {
     assert!(std::env::var_os(GUEST).is_none(), "{why}");
-    writeln!(std::io::stderr(), "NOT TRIED HERE, only under QEMU: {}: {why}", std::thread::current().name().unwrap())
-        .unwrap();
+    let line = format!("NOT TRIED HERE, only under QEMU: {}: {why}\n", std::thread::current().name().unwrap());
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// A stand with no agent yet, whose folder other users can enter. `None` if containers cannot be isolated here.

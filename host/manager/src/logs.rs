@@ -88,7 +88,7 @@ impl Handle {
             let is_live = self.run(Lane::Normal, move |state| Ok(state.cluster.app(id)?.record.finished.is_none()));
             is_live.await.unwrap_or(false)
         };
-        archive.expire(|id| is_live(id)).await;
+        archive.expire(is_live).await;
     }
 
     /// Whose logs they are, if the caller may read them. `None` if that is not known, and anyone's may be read.
