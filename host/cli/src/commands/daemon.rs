@@ -120,7 +120,8 @@ async fn serve(cluster: &mut Cluster, config: Config, count: u16) -> anyhow::Res
 }
 
 async fn await_nodes(manager: heddle_manager::Handle, count: usize) -> anyhow::Result<()> {
-    let nodes = async || manager.list_nodes(tonic::Request::new(Default::default())).await.map(|it| it.into_inner().nodes);
+    let nodes =
+        async || manager.list_nodes(tonic::Request::new(Default::default())).await.map(|it| it.into_inner().nodes);
     let has_joined = |node: &&Node| matches!(node.state(), NodeState::Running | NodeState::Unhealthy);
     while nodes().await.unwrap_or_default().iter().filter(has_joined).count() < count {
         tokio::time::sleep(Duration::from_millis(10)).await;

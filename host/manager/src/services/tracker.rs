@@ -55,7 +55,8 @@ impl Handle {
     ) -> Result<v1::Orders, Status> {
         self.0.logs.hear(&id, message.report.as_ref());
         let (registration, plugins) = wire::registration(message, self.0.racks.get().locate(&id.host).await)?;
-        let (verdict, renewed) = self.hear(id, waker, plugins, 0, |cluster, id| cluster.register_node(id, registration)).await?;
+        let (verdict, renewed) =
+            self.hear(id, waker, plugins, 0, |cluster, id| cluster.register_node(id, registration)).await?;
         // A newer key, if one is on its way out, follows with the first heartbeat.
         let orders = self.orders(verdict, |mint| [mint.containers.signing(), mint.nodes.signing()].map(Some));
         Ok(v1::Orders { renewed, manager_version: env!("CARGO_PKG_VERSION").into(), ..orders })
