@@ -19,8 +19,11 @@ pub struct Archive(Database);
 
 impl Archive {
     pub fn open(path: &Path) -> anyhow::Result<Archive> {
-        crate::file::create_private(path)?;
-        Ok(Archive(Database::builder().set_cache_size(CACHE_BYTES).create(path)?))
+        Ok(Archive(if path.try_exists()? {
+            Database::builder().set_cache_size(CACHE_BYTES).open(path)?
+        } else {
+            crate::file::create_whole(path, CACHE_BYTES, |_| Ok(()))?
+        }))
     }
 
     /// Durably adds the entries whose keys are new. Then drops those that came before `oldest`, or that are not within the
@@ -63,5 +66,28 @@ impl Archive {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_creation_that_was_cut_short_is_begun_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("history");
+        assert!(crate::file::create_whole(&path, CACHE_BYTES, |_| anyhow::bail!("the disk is full")).is_err());
+        assert!(!path.exists());
+        std::fs::write(path.with_added_extension("new"), [0; 4096]).unwrap();
+
+        Archive::open(&path).unwrap().add(&[(b"key".into(), b"value".into())], 0, (0, 100)).unwrap();
+        let mut values = Vec::new();
+        let keep = |value: &[u8]| {
+            values.push(value.to_vec());
+            ControlFlow::Continue(())
+        };
+        Archive::open(&path).unwrap().scan_back(b"k", keep).unwrap();
+        assert_eq!(values, [b"value"]);
     }
 }

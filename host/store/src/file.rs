@@ -27,7 +27,7 @@ pub struct FileStore {
 }
 
 /// The records hold secrets.
-pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+fn create_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
@@ -54,35 +54,41 @@ impl FileStore {
             let open = match database.take() {
                 Some(open) => open,
                 None if self.path.try_exists()? => Database::builder().set_cache_size(CACHE_BYTES).open(&self.path)?,
-                None => return self.create(batch).map(|open| *database = Some(open)),
+                None => {
+                    let created = create_whole(&self.path, CACHE_BYTES, |open| write(open, batch));
+                    return created.map(|open| *database = Some(open));
+                }
             };
             write(&open, batch).map(|()| *database = Some(open))
         };
         commit().with_context(|| format!("cannot write to {self}"))
     }
 
-    /// The file appears whole or not at all, so an empty or partial one is always damage.
-    fn create(&self, batch: &Batch) -> anyhow::Result<Database> {
-        let draft = self.path.with_added_extension("new");
-        let file = create_private(&draft)?;
-        file.set_len(0)?;
-        let database = Database::builder().set_cache_size(CACHE_BYTES).create(&draft)?;
-        write(&database, batch)?;
-        fs::rename(draft, &self.path)?;
-        File::open(self.folder())?.sync_all()?;
-        Ok(database)
-    }
-
     /// Held for each write, so that a reader in another process gets the file as it is between two.
     fn folder_lock(&self) -> io::Result<File> {
-        let folder = File::open(self.folder())?;
+        let folder = File::open(folder(&self.path))?;
         folder.lock()?;
         Ok(folder)
     }
+}
 
-    fn folder(&self) -> &Path {
-        self.path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
-    }
+fn folder(file: &Path) -> &Path {
+    file.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// The file appears whole or not at all, so an empty or partial one is always damage.
+pub(crate) fn create_whole(
+    path: &Path,
+    cache_bytes: usize,
+    fill: impl FnOnce(&Database) -> anyhow::Result<()>,
+) -> anyhow::Result<Database> {
+    let draft = path.with_added_extension("new");
+    create_private(&draft)?.set_len(0)?;
+    let database = Database::builder().set_cache_size(cache_bytes).create(&draft)?;
+    fill(&database)?;
+    fs::rename(draft, path)?;
+    File::open(folder(path))?.sync_all()?;
+    Ok(database)
 }
 
 fn write(database: &Database, batch: &Batch) -> anyhow::Result<()> {
