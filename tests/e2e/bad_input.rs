@@ -160,13 +160,15 @@ fn unknown_ids() {
     for args in [
         &["app", "status", "application_1_0001"][..],
         &["app", "kill", "application_1_0001"],
-        &["container", "status", "container_1_0001_01_000001"],
         &["logs", "application_1_0001"],
         &["node", "status", "nowhere:1"],
         &["node", "resize", "--vcores", "1", "nowhere:1"],
     ] {
         assert_mentions(&cluster.heddle(args).refusal(), &args[args.len() - 1..]);
     }
-    let attempt = cluster.heddle(&["app", "fail-attempt", "appattempt_1_0001_000001"]);
-    assert_mentions(&attempt.refusal(), &["application_1_0001"]);
+    for args in
+        [["app", "fail-attempt", "appattempt_1_0001_000001"], ["container", "status", "container_1_0001_01_000001"]]
+    {
+        assert_mentions(&cluster.heddle(&args).refusal(), &["application_1_0001"]);
+    }
 }

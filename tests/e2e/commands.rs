@@ -286,7 +286,9 @@ fn a_local_cluster_runs_jobs_on_each_of_its_nodes_and_leaves_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("conf/heddle.toml", "manager.address = '127.0.0.1:0'\nyarn.nodemanager.resource.memory-mb = 1024\n");
     let local = sandbox.spawn(&["local", "--nodes", "3", "--conf", "conf"]);
-    let address = eventually("it is ready", || Some(local.stdout().split_once("HEDDLE_ADDRESS=")?.1.trim().to_owned()));
+    let address = eventually("it is ready", || {
+        Some(local.stdout().split_once("HEDDLE_ADDRESS=")?.1.split_once('\n')?.0.to_owned())
+    });
     let heddle = |args| Process::spawn(&sandbox, sandbox.command(args).env("HEDDLE_ADDRESS", &address));
     assert_eq!(heddle(&["node", "list", "--json"]).wait().json().as_array().unwrap().len(), 3);
 
