@@ -25,11 +25,16 @@ const REST: &str = r#"{"apps": {"app": [
   {"id": "a", "user": "u", "queue": "default", "startedTime": 1000, "finishedTime": 11000, "memorySeconds": 20480, "vcoreSeconds": 20},
   {"id": "c", "user": "u", "queue": "default", "startedTime": 3000, "finishedTime": 0, "memorySeconds": 9, "vcoreSeconds": 9}]}}"#;
 
+const RECORDING: &str = r#"# Written by a script that orders keys as it likes.
+{"nodes": [], "heddle_recording": 1}
+{"submitted": 0, "user": "ann", "queue": "default", "tasks": [{"size": {"memory_mb": 1024, "vcores": 1}, "run_ms": [900, 1200]}]}"#;
+
 #[test]
 fn each_format_plays_as_worked_out_by_hand_however_it_was_saved() {
     let sandbox = Sandbox::new();
     sandbox.write_keys("conf/yarn-site.xml", &[("yarn.scheduler.capacity.maximum-am-resource-percent", "1")]);
-    for (trace, containers, longest_wait, span) in [(SWF, 3, 6000, 15_000), (SLS, 3, 0, 7000), (REST, 3, 9000, 15_000)]
+    for (trace, containers, longest_wait, span) in
+        [(SWF, 3, 6000, 15_000), (SLS, 3, 0, 7000), (REST, 3, 9000, 15_000), (RECORDING, 2, 0, 1200)]
     {
         let saved = format!("\u{feff}{}\r\n", trace.replace('\n', " \r\n"));
         let [clean, messy] = [trace, &saved].map(|text| {

@@ -78,7 +78,7 @@ pub struct Tally {
 
 fn spread(mut times: Vec<u64>) -> Spread {
     times.sort_unstable();
-    let at = |percent: usize| times.get(times.len().saturating_sub(1) * percent / 100).copied().unwrap_or(0);
+    let at = |percent: usize| times.get((times.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0);
     Spread { mean: times.iter().sum::<u64>() / times.len().max(1) as u64, median: at(50), p95: at(95), max: at(100) }
 }
 
@@ -152,5 +152,17 @@ impl Sample {
     fn plus(self, other: Sample, times: f64) -> Sample {
         let pending_containers = self.pending_containers + other.pending_containers * times;
         Sample { utilization: self.utilization + other.utilization * times, pending_containers }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_the_least_time_that_covers_its_share() {
+        assert_eq!(spread(vec![100, 50]), Spread { mean: 75, median: 50, p95: 100, max: 100 });
+        assert_eq!(spread((1..=100).collect()), Spread { mean: 50, median: 50, p95: 95, max: 100 });
+        assert_eq!(spread(Vec::new()), Spread::default());
     }
 }

@@ -152,9 +152,11 @@ fn open(path: &Path) -> Result<Reading> {
         source.consume(3);
     }
     let start = String::from_utf8_lossy(source.fill_buf()?).into_owned();
-    let first_key = start.trim_start().strip_prefix('{').map(|rest| rest.split('"').nth(1).unwrap_or_default());
+    let comments = start.split_inclusive('\n').take_while(|line| line.trim_start().starts_with('#'));
+    let body = start[comments.map(str::len).sum()..].trim_start();
+    let first_key = body.strip_prefix('{').map(|rest| rest.split('"').nth(1).unwrap_or_default());
     let (nodes, jobs) = match first_key {
-        Some("heddle_recording") => recording::read(source)?,
+        Some("heddle_recording" | "nodes") => recording::read(source)?,
         Some("apps") => (Vec::new(), rest::read(source)?),
         Some(_) => sls::read(source)?,
         None if start.trim().is_empty() => bail!("it is empty"),

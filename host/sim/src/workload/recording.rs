@@ -10,7 +10,7 @@ const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
-    /// The format's version. It comes first, since it is how the file is recognised.
+    /// The format's version.
     heddle_recording: u32,
     #[serde(default)]
     nodes: Vec<Nodes>,
