@@ -58,7 +58,7 @@ pub async fn await_report(
 }
 
 /// Returns once the application's AM has registered. Each application is another user's.
-pub async fn start(load: &mut Load, site: &Site, (user, queue): (usize, usize), habit: Habit) -> Result<()> {
+pub async fn admit(site: &Site, (user, queue): (usize, usize)) -> Result<Line> {
     let mut client = site.client(&format!("user{user}"));
     let app = submit(&mut client, queue, None).await?;
     let report = await_report(&mut client, app, |report| report.master_token.is_some()).await?;
@@ -70,9 +70,11 @@ pub async fn start(load: &mut Load, site: &Site, (user, queue): (usize, usize), 
     }
     let yarn::Token { identifier, password, .. } = report.master_token.unwrap_or_default();
     let mut line = Line::new(&site.address(8030), protocol::MASTER, Identity::Token { identifier, password });
-    register(&mut line).await?;
+    register(&mut line).await.map(|()| line)
+}
+
+pub fn start(load: &mut Load, line: Line, habit: Habit) {
     load.tasks.spawn(play(line, load.shared.clone(), habit));
-    Ok(())
 }
 
 async fn register(line: &mut Line) -> Result<()> {

@@ -87,9 +87,12 @@ async fn cluster(
 ) -> Result<(Load, Daemon)> {
     let (mut load, manager) = (Load::default(), site.start_manager()?);
     nodes::join(&mut load, site, nodes / scale.divisor, room).await?;
+    // None asks before all are in, since a busy YARN takes seconds to admit each.
+    let mut lines = Vec::new();
     for app in 0..apps / scale.divisor {
-        masters::start(&mut load, site, (app, app % (100 / scale.divisor)), habit).await?;
+        lines.push(masters::admit(site, (app, app % (100 / scale.divisor))).await?);
     }
+    lines.into_iter().for_each(|line| masters::start(&mut load, line, habit));
     if let Habit::Hold(each) = habit {
         load.run_until("the cluster has filled", |books| books.granted >= apps / scale.divisor * each as usize).await?;
     }
@@ -117,7 +120,7 @@ async fn throughput(site: &Site, scale: Scale) -> Result<Figures> {
 async fn latency(site: &Site, scale: Scale) -> Result<Figures> {
     let (mut load, _manager) = cluster(site, scale, (2000, 16), 100, Habit::Hold(160)).await?;
     for user in 0..4 {
-        masters::start(&mut load, site, (1000 + user, 0), Habit::Time).await?;
+        masters::start(&mut load, masters::admit(site, (1000 + user, 0)).await?, Habit::Time);
     }
     load.run_for(scale.warm_up).await?;
     load.books().waits.clear();
@@ -174,7 +177,7 @@ async fn start(site: &Site) -> Result<Figures> {
 
 async fn recovery(site: &Site, scale: Scale) -> Result<Figures> {
     let (mut load, manager) = cluster(site, scale, (1000, 16), 100, Habit::Hold(100)).await?;
-    masters::start(&mut load, site, (1000, 0), Habit::Time).await?;
+    masters::start(&mut load, masters::admit(site, (1000, 0)).await?, Habit::Time);
     // Every container has then been reported as running, and every node is in the store.
     load.run_for(Duration::from_secs(2)).await?;
     drop(manager);
