@@ -9,8 +9,6 @@ const ENTRIES: TableDefinition<&[u8], &[u8]> = TableDefinition::new("entries");
 /// A row for each batch, by the bytes that had been added before it: when it came, its own bytes, and its keys.
 const BATCHES: TableDefinition<u64, (u64, u64, Vec<&[u8]>)> = TableDefinition::new("batches");
 
-const CACHE_BYTES: usize = 4 << 20;
-
 /// A key and its value.
 pub type Entry = (Vec<u8>, Vec<u8>);
 
@@ -19,11 +17,7 @@ pub struct Archive(Database);
 
 impl Archive {
     pub fn open(path: &Path) -> anyhow::Result<Archive> {
-        Ok(Archive(if path.try_exists()? {
-            Database::builder().set_cache_size(CACHE_BYTES).open(path)?
-        } else {
-            crate::file::create_whole(path, CACHE_BYTES, |_| Ok(()))?
-        }))
+        crate::database::open(path, |_| Ok(())).map(Archive)
     }
 
     /// Durably adds the entries whose keys are new. Then drops those that came before `oldest`, or that are not within the
@@ -58,9 +52,18 @@ impl Archive {
     }
 
     /// Visits the values whose keys start with `prefix`, from the last to the first.
-    pub fn scan_back(&self, prefix: &[u8], mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> anyhow::Result<()> {
-        let end = [prefix, &[u8::MAX; 64]].concat();
-        for row in self.0.begin_read()?.open_table(ENTRIES)?.range(prefix..=&end[..])?.rev() {
+    pub fn scan_back(&self, prefix: &[u8], visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> anyhow::Result<()> {
+        self.scan_before(prefix, &[prefix, &[u8::MAX; 64]].concat(), visit)
+    }
+
+    /// As [`Archive::scan_back`], for the keys that are below `end`, which starts with `prefix`.
+    pub fn scan_before(
+        &self,
+        prefix: &[u8],
+        end: &[u8],
+        mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> anyhow::Result<()> {
+        for row in self.0.begin_read()?.open_table(ENTRIES)?.range(prefix..end)?.rev() {
             if visit(row?.1.value()).is_break() {
                 break;
             }
@@ -77,7 +80,7 @@ mod tests {
     fn a_creation_that_was_cut_short_is_begun_again() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("history");
-        assert!(crate::file::create_whole(&path, CACHE_BYTES, |_| anyhow::bail!("the disk is full")).is_err());
+        assert!(crate::database::open(&path, |_| anyhow::bail!("the disk is full")).is_err());
         assert!(!path.exists());
         std::fs::write(path.with_added_extension("new"), [0; 4096]).unwrap();
 

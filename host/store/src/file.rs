@@ -1,22 +1,18 @@
 //! Records in one redb file.
 
 use std::fmt::{self, Display};
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, ensure};
 use redb::backends::InMemoryBackend;
 use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
 
-use crate::{Batch, Records};
+use crate::{Batch, Records, database};
 
 const TABLE: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
-
-/// Records are read once, so a larger cache would only hold memory.
-const CACHE_BYTES: usize = 4 << 20;
 
 /// Every method blocks. Any process may read while one writes.
 #[derive(Clone)]
@@ -24,11 +20,6 @@ pub struct FileStore {
     path: PathBuf,
     /// Opened by the first write, and again after one has failed, since redb then refuses all others.
     database: Arc<Mutex<Option<Database>>>,
-}
-
-/// The records hold secrets.
-fn create_private(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
 impl FileStore {
@@ -51,44 +42,21 @@ impl FileStore {
         let mut database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
         let mut commit = || {
             let _lock = self.folder_lock()?;
-            let open = match database.take() {
-                Some(open) => open,
-                None if self.path.try_exists()? => Database::builder().set_cache_size(CACHE_BYTES).open(&self.path)?,
-                None => {
-                    let created = create_whole(&self.path, CACHE_BYTES, |open| write(open, batch));
-                    return created.map(|open| *database = Some(open));
-                }
-            };
-            write(&open, batch).map(|()| *database = Some(open))
+            *database = Some(match database.take() {
+                Some(open) => write(&open, batch).map(|()| open)?,
+                None => database::open(&self.path, |open| write(open, batch))?,
+            });
+            anyhow::Ok(())
         };
         commit().with_context(|| format!("cannot write to {self}"))
     }
 
     /// Held for each write, so that a reader in another process gets the file as it is between two.
     fn folder_lock(&self) -> io::Result<File> {
-        let folder = File::open(folder(&self.path))?;
+        let folder = File::open(database::folder(&self.path))?;
         folder.lock()?;
         Ok(folder)
     }
-}
-
-fn folder(file: &Path) -> &Path {
-    file.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
-}
-
-/// The file appears whole or not at all, so an empty or partial one is always damage.
-pub(crate) fn create_whole(
-    path: &Path,
-    cache_bytes: usize,
-    fill: impl FnOnce(&Database) -> anyhow::Result<()>,
-) -> anyhow::Result<Database> {
-    let draft = path.with_added_extension("new");
-    create_private(&draft)?.set_len(0)?;
-    let database = Database::builder().set_cache_size(cache_bytes).create(&draft)?;
-    fill(&database)?;
-    fs::rename(draft, path)?;
-    File::open(folder(path))?.sync_all()?;
-    Ok(database)
 }
 
 fn write(database: &Database, batch: &Batch) -> anyhow::Result<()> {
@@ -109,7 +77,7 @@ fn read_image(bytes: &[u8]) -> anyhow::Result<Records> {
     let memory = InMemoryBackend::new();
     memory.set_len(bytes.len() as u64)?;
     memory.write(0, bytes)?;
-    let mut database = Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(memory)?;
+    let mut database = database::builder().create_with_backend(memory)?;
     ensure!(database.check_integrity()?, "its checksums do not match");
     let table = database.begin_read()?.open_table(TABLE)?;
     table.iter()?.map(|row| Ok(row.map(|(name, value)| (name.value().into(), value.value().into()))?)).collect()

@@ -1,6 +1,7 @@
 //! Keeps named records durably, in a local file or in ZooKeeper. It knows nothing of what they mean.
 
 mod archive;
+mod database;
 mod file;
 mod zookeeper;
 

@@ -1,0 +1,36 @@
+//! Owns the opening of a redb file. A new one appears whole or not at all, so an empty or partial one is always damage.
+
+use std::fs::{self, File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use redb::{Builder, Database};
+
+/// Most rows are read once, so a larger cache would only hold memory.
+const CACHE_BYTES: usize = 4 << 20;
+
+pub fn builder() -> Builder {
+    let mut builder = Database::builder();
+    builder.set_cache_size(CACHE_BYTES);
+    builder
+}
+
+/// Opens or creates the file, and does `first` on it. A new file takes its name only once that has worked.
+pub fn open(path: &Path, first: impl FnOnce(&Database) -> anyhow::Result<()>) -> anyhow::Result<Database> {
+    if path.try_exists()? {
+        let database = builder().open(path)?;
+        return first(&database).map(|()| database);
+    }
+    let draft = path.with_added_extension("new");
+    // It will hold secrets.
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    let database = builder().create(&draft)?;
+    first(&database)?;
+    fs::rename(draft, path)?;
+    File::open(folder(path))?.sync_all()?;
+    Ok(database)
+}
+
+pub fn folder(file: &Path) -> &Path {
+    file.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+}
