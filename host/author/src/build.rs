@@ -1,14 +1,12 @@
-//! Runs each language's toolchain, and makes a component of what it gives.
+//! Runs each language's toolchain.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
-use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER;
-use wasmparser::{ComponentDefinedType, ComponentType, Parser, Payload};
-use wit_component::{ComponentEncoder, StringEncoding};
 
+use crate::component::{encode, encode_with_world, with_borrowed_parameters};
 use crate::{Language, Project, embedded};
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
@@ -102,7 +100,7 @@ impl Project {
             zig.args(sources);
         }
         self.run(&mut zig)?;
-        self.encode_with_world(out)
+        encode_with_world(out, &self.world())
     }
 
     fn go(&self, out: &Path) -> anyhow::Result<()> {
@@ -110,7 +108,7 @@ impl Project {
         go.env("GOOS", "wasip1").env("GOARCH", "wasm");
         go.args(["build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-checklinkname=0", "-o"]);
         self.run(go.arg(out))?;
-        self.encode_with_world(out)
+        encode_with_world(out, &self.world())
     }
 
     fn python(&self, out: &Path) -> anyhow::Result<()> {
@@ -141,35 +139,4 @@ impl Project {
         self.run(componentize.arg("--js").arg(format!("build/{}.js", self.kind)).arg("--output").arg(out))?;
         Ok(fs::write(out, with_borrowed_parameters(&fs::read(out)?)?)?)
     }
-
-    /// For a core module that does not say which world it implements.
-    fn encode_with_world(&self, file: &Path) -> anyhow::Result<()> {
-        let ((resolve, package), mut module) = (embedded::wit()?, fs::read(file)?);
-        let world = resolve.select_world(&[package], Some(&self.world()))?;
-        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
-        encode(&module, file)
-    }
-}
-
-fn encode(module: &[u8], out: &Path) -> anyhow::Result<()> {
-    let component = (ComponentEncoder::default().validate(true).module(module))
-        .and_then(|encoder| encoder.adapter("wasi_snapshot_preview1", WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER))
-        .and_then(|mut encoder| encoder.encode());
-    Ok(fs::write(out, component.context("what the compiler made is not a plugin of this kind")?)?)
-}
-
-/// Makes each handle that an exported function takes a borrowed one. Those of imports are declared within the types of
-/// their instances, and so are not met here.
-fn with_borrowed_parameters(component: &[u8]) -> anyhow::Result<Vec<u8>> {
-    const BORROW: u8 = 0x68;
-    let mut changed = component.to_vec();
-    for payload in Parser::new(0).parse_all(component) {
-        let Payload::ComponentTypeSection(types) = payload? else { continue };
-        for entry in types.into_iter_with_offsets() {
-            if let (offset, ComponentType::Defined(ComponentDefinedType::Own(_))) = entry? {
-                changed[offset] = BORROW;
-            }
-        }
-    }
-    Ok(changed)
 }

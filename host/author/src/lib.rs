@@ -3,14 +3,17 @@
 
 mod build;
 mod cases;
+mod component;
 mod contract;
 mod embedded;
+mod language;
 mod project;
 mod reference;
 mod subject;
 mod workload;
 
 pub use contract::{Check, check};
-pub use project::{Language, Project};
+pub use language::Language;
+pub use project::Project;
 pub use reference::reference;
 pub use subject::Subject;

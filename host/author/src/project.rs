@@ -1,63 +1,17 @@
 //! An author's folder: its `plugin.toml`, the files that it starts with, and the SDK under `build/`.
 
-use std::fmt::{self, Display};
 use std::fs;
 use std::path::{self, Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::{Context, anyhow, ensure};
 use heddle_runtime::Kind;
 use serde::Deserialize;
 
 use crate::cases::Case;
-use crate::embedded;
+use crate::{Language, embedded};
 
 const MANIFEST: &str = "plugin.toml";
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Language {
-    Rust,
-    C,
-    Go,
-    Python,
-    JavaScript,
-}
-
-impl Language {
-    pub const ALL: [Language; 5] = [Language::Rust, Language::C, Language::Go, Language::Python, Language::JavaScript];
-
-    /// Its name, its files' extension, and the file that holds a project's policy.
-    fn facts(self) -> [&'static str; 3] {
-        match self {
-            Language::Rust => ["rust", "rs", "src/lib.rs"],
-            Language::C => ["c", "c", "policy.c"],
-            Language::Go => ["go", "go", "policy.go"],
-            Language::Python => ["python", "py", "policy.py"],
-            Language::JavaScript => ["js", "js", "policy.js"],
-        }
-    }
-
-    pub fn source_file(self) -> &'static str {
-        self.facts()[2]
-    }
-}
-
-impl Display for Language {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.facts()[0])
-    }
-}
-
-impl FromStr for Language {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Language, String> {
-        let all = || Language::ALL.map(|language| language.facts()[0]).join(", ");
-        let language = Language::ALL.into_iter().find(|language| language.facts()[0] == name);
-        language.ok_or_else(|| format!("{name:?} is not a language that Heddle builds; there are {}", all()))
-    }
-}
 
 pub struct Project {
     pub dir: PathBuf,
@@ -109,7 +63,7 @@ impl Project {
             &dir.join(MANIFEST),
             &format!("name = \"{name}\"\nkind = \"{kind}\"\nlanguage = \"{language}\"\n\n{cases}"),
         )?;
-        let source = embedded::file(&format!("templates/{language}/{kind}.{}", language.facts()[1]));
+        let source = embedded::file(&format!("templates/{language}/{kind}.{}", language.extension()));
         write(&dir.join(language.source_file()), source)?;
         for (file, text) in embedded::folder(&format!("templates/{language}")) {
             if let Some(file) = file.strip_suffix(".in") {

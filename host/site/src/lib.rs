@@ -1,5 +1,5 @@
 //! Turns a config folder into what the core needs to know about a site: its settings, its lists of hosts, and its
-//! users' groups. The manager and the simulator both read through it. `docs/lifecycle.md` lists the keys.
+//! users' groups. The manager and the simulator both read through it. `docs/config-reference.md` lists the keys.
 
 mod groups;
 mod nodes;

@@ -32,6 +32,7 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
     let label_source = label_source(config)?;
     let master_partition = config.text("yarn.node-labels.am.default-node-label-expression");
     let (heartbeat_ms, node_expiry_ms) = node_intervals(config, &default)?;
+    let Settings { acls, admin_acl, .. } = access(config)?;
     Ok(Settings {
         resources: resource_types(config)?,
         heartbeat_ms,
@@ -70,8 +71,8 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
         max_diagnostics_bytes: read
             .positive("yarn.app.attempt.diagnostics.limit.kc", default.max_diagnostics_bytes / 1024)?
             .saturating_mul(1024),
-        acls: access(config)?.acls,
-        admin_acl: access(config)?.admin_acl,
+        acls,
+        admin_acl,
         superuser: None,
         min_preemption_notice_ms: read.at_least(
             0,
