@@ -10,6 +10,7 @@ mod cache;
 mod classes;
 mod convert;
 mod engine;
+mod kind;
 mod library;
 mod mirror;
 mod module;
@@ -30,8 +31,9 @@ mod watch;
 mod watchdog;
 
 pub use engine::Runtime;
+pub use kind::Kind;
 pub use library::{Installed, Inventory};
-pub use module::{Kind, PluginInfo, digest};
+pub use module::{PluginInfo, digest};
 pub use options::Refused;
 pub use policies::Policies;
 pub use rebuild::{Progress, Rebuild};

@@ -6,7 +6,6 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -19,7 +18,7 @@ use crate::bindings::plugin::Manifest;
 use crate::sandbox::check_abi;
 use crate::stats::Counters;
 use crate::trust::Trust;
-use crate::{Runtime, Stats};
+use crate::{Kind, Runtime, Stats};
 
 /// The kind, name and bytes of each component in `plugins/dist`.
 pub(crate) static BUNDLED: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
@@ -31,50 +30,6 @@ const MAX_NAME_BYTES: usize = 64;
 /// A version is retired after this many faults within [`FAULT_WINDOW`].
 const STRIKES: usize = 3;
 const FAULT_WINDOW: Duration = Duration::from_secs(600);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Scheduler,
-    Order,
-    Placement,
-    Health,
-    Executor,
-}
-
-impl Kind {
-    pub const ALL: [Kind; 5] = [Kind::Scheduler, Kind::Order, Kind::Placement, Kind::Health, Kind::Executor];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Kind::Scheduler => "scheduler",
-            Kind::Order => "order",
-            Kind::Placement => "placement",
-            Kind::Health => "health",
-            Kind::Executor => "executor",
-        }
-    }
-
-    /// Whether agents run it, or else the manager.
-    pub fn is_for_agents(self) -> bool {
-        matches!(self, Kind::Health | Kind::Executor)
-    }
-}
-
-impl FromStr for Kind {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Kind, String> {
-        let kinds = || Kind::ALL.map(Kind::as_str).join(", ");
-        let kind = Kind::ALL.into_iter().find(|kind| kind.as_str() == name);
-        kind.ok_or_else(|| format!("{name:?} is not a kind of plugin; there are {}", kinds()))
-    }
-}
-
-impl Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PluginInfo {
