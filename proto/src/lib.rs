@@ -2,6 +2,7 @@
 //!
 //! Messages gain fields from one release to the next, so end each struct literal with `..Default::default()`.
 
+mod application;
 mod launch;
 mod reason;
 
@@ -9,6 +10,9 @@ mod reason;
 pub mod v1 {
     tonic::include_proto!("heddle.v1");
 }
+
+/// All of `heddle/v1` as an encoded `google.protobuf.FileDescriptorSet`, as gRPC's reflection serves it.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// The binary metadata key of the caller's user name, in UTF-8.
 pub const USER_KEY: &str = "heddle-user-bin";

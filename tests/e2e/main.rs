@@ -2,11 +2,14 @@
 
 mod agent;
 mod bad_input;
+#[path = "../browser/mod.rs"]
+mod browser;
 mod cluster;
 mod commands;
 mod config_check;
 mod harness;
 mod lifecycle;
+mod monitoring;
 mod plugins;
 mod recovery;
 mod run;
@@ -14,3 +17,6 @@ mod scheduling;
 mod security;
 mod sim;
 mod site;
+mod terminal;
+mod usage;
+mod why;

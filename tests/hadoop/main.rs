@@ -20,3 +20,4 @@ mod scheduling;
 mod site;
 mod standby;
 mod tools;
+mod why;

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::applications::Application;
+use crate::consumption::Sample;
 use crate::endings::{failed, node_fault};
 use crate::files::Held;
 use crate::journal::{self, Entry, Journal, Past};
@@ -124,7 +125,7 @@ impl Life {
         }
         let own = shim.clone();
         if let Some(mut waiting) = self.blocking(move |shared| shared.node.shims.find(own)).await
-            && let Some(ending) = self.supervise(&mut waiting).await
+            && let Some(ending) = self.supervise(&mut waiting, None).await
         {
             self.blocking(move |shared| shared.node.shims.forget(&shim)).await;
             return Some(ending);
@@ -184,8 +185,9 @@ impl Life {
             return Err(exit);
         }
         node.ledger().step(self.id, Event::Launch);
+        let before = Sample::take(shim.id.pid(), &HashSet::new());
         shim.order(&Order::Run(job.clone().into())).await;
-        if let Some(ending) = self.supervise(&mut shim).await {
+        if let Some(ending) = self.supervise(&mut shim, before).await {
             node.shims.put(shim);
             return Ok(ending);
         }
@@ -195,8 +197,8 @@ impl Life {
     }
 
     /// Passes orders on to the shim and holds the container to its limits, until no process is left. `None` if the shim
-    /// has gone without a last word.
-    async fn supervise(&mut self, shim: &mut Shim) -> Option<Ending> {
+    /// has gone without a last word. Its use counts from `sample`, or else from the first measurement.
+    async fn supervise(&mut self, shim: &mut Shim, mut sample: Option<Sample>) -> Option<Ending> {
         let (id, node, run) = (self.id, self.shared.node.clone(), Arc::new(self.past.run.clone()?));
         let limits = &node.settings.limits;
         let after = |interval: Option<Duration>| interval.map(|interval| Instant::now() + interval);
@@ -207,7 +209,10 @@ impl Life {
         loop {
             let (shared, run, pid) = (self.shared.clone(), run.clone(), shim.id.pid());
             tokio::select! {
-                last_word = shim.last_word() => return last_word,
+                last_word = shim.last_word() => {
+                    node.consumption.add(id.attempt.app, &mut sample, Sample::take(pid, &HashSet::new()));
+                    return last_word;
+                }
                 Some(exit) = stopped(&self.inbox), if !stopping => {
                     (stopping, overdue) = (true, after(Some(run.job.grace + KILL_PATIENCE)));
                     self.note(Entry::Stop(exit.status, exit.diagnostics)).await;
@@ -230,7 +235,8 @@ impl Life {
                     let (limit, mut seen) = (self.memory_bytes(), std::mem::take(&mut seen));
                     memory_due = None;
                     measuring.spawn_blocking(move || {
-                        (pid.and_then(|pid| shared.node.settings.limits.check_memory(id, &run, pid, limit, &mut seen)), Some(seen))
+                        let verdict = pid.and_then(|pid| shared.node.settings.limits.check_memory(id, &run, pid, limit, &mut seen));
+                        (verdict, Some((Sample::take(pid, &seen), seen)))
                     });
                 }
                 () = until(folders_due) => {
@@ -240,7 +246,10 @@ impl Life {
                 Some(Ok((verdict, processes))) = measuring.join_next() => {
                     verdict.iter().for_each(|exit| node.ledger().stop(id, exit));
                     match processes {
-                        Some(processes) => (seen, memory_due) = (processes, after(limits.memory_interval)),
+                        Some((next, processes)) => {
+                            node.consumption.add(id.attempt.app, &mut sample, next);
+                            (seen, memory_due) = (processes, after(limits.memory_interval));
+                        }
                         None => folders_due = after(limits.disk_interval),
                     }
                 }

@@ -10,6 +10,7 @@ mod aggregation;
 mod applications;
 mod cgroups;
 mod clearing;
+mod consumption;
 mod container;
 mod delivery;
 mod devices;
@@ -46,12 +47,14 @@ mod states;
 mod store;
 mod timeline;
 mod tracker;
+mod vitals;
 mod wasi;
 
 pub use agent::Agent;
 pub use handle::{Doors, Handle};
 pub use settings::Settings;
 pub use shim::shim_if_asked;
+pub use vitals::Vitals;
 
 /// Runs `work` where it may block. A panic in it is the caller's.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

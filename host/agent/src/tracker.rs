@@ -1,6 +1,7 @@
 //! Owns the conversation with the manager: registering, heartbeats, resyncs and leaving.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -51,7 +52,9 @@ impl Tracker {
         // Set while the manager is out of reach.
         let mut retry_pause: Option<Duration> = None;
         loop {
-            match self.exchange().await {
+            let outcome = self.exchange().await;
+            self.node.is_connected.store(outcome.is_ok() && self.response_id.is_some(), Ordering::Relaxed);
+            match outcome {
                 Ok(interval) => {
                     if retry_pause.take().is_some() {
                         tracing::info!("reached the manager at {address}");
@@ -193,6 +196,7 @@ impl Tracker {
                 .then_some(node_report::Attributes { values: facts.attributes }),
             plugins: (registering || facts.plugins != told.plugins)
                 .then_some(node_report::Plugins { plugins: facts.plugins }),
+            consumption: self.node.consumption.take(),
             log_uploads: self.node.take_log_reports(),
             queue_limit: self.node.settings.queue_limit.try_into().unwrap_or(u32::MAX),
             plugin_wish: Some(self.delivery.wish()),

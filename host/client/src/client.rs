@@ -107,6 +107,16 @@ impl Client {
         self.connection.open(self.apps().get_application(v1::GetApplicationRequest { application_id: id.into() }).await)
     }
 
+    /// Why an application waits or has failed, or that nothing holds it back.
+    pub async fn explain(&self, id: &str) -> Result<v1::Explanation> {
+        self.connection.open(self.apps().explain(v1::ExplainRequest { application_id: id.into() }).await)
+    }
+
+    /// What was granted against what was really used, over a period.
+    pub async fn usage(&self, request: v1::GetUsageRequest) -> Result<v1::GetUsageResponse> {
+        self.connection.open(self.apps().get_usage(request).await)
+    }
+
     /// Applications, the oldest first, without the details that [`Client::application`] gives.
     pub async fn applications(&self, filter: &Filter) -> Result<Vec<Application>> {
         Ok(self.connection.open(self.apps().list_applications(filter.0.clone()).await)?.applications)
@@ -116,7 +126,7 @@ impl Client {
     pub async fn wait(&self, id: &str) -> Result<Application> {
         let mut backoff = Backoff::default();
         let mut app = self.application(id).await?;
-        while !has_ended(&app) {
+        while !app.has_ended() {
             backoff.pause().await;
             app = retry(DEFAULT_PATIENCE, || self.application(id)).await?;
         }
@@ -242,6 +252,15 @@ impl Client {
         self.connection.open(call(self.connection.clone()).await)
     }
 
+    /// As [`Client::call`], for a call on a node's agent.
+    pub async fn call_agent<T, F>(&self, node_id: &str, call: impl FnOnce(Connection) -> F) -> Result<T>
+    where
+        F: Future<Output = std::result::Result<Response<T>, Status>>,
+    {
+        let agent = self.agent(node_id)?;
+        agent.open(call(agent.clone()).await)
+    }
+
     fn apps(&self) -> ApplicationsClient<Connection> {
         ApplicationsClient::new(self.connection.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
@@ -249,9 +268,4 @@ impl Client {
     fn overview(&self) -> ClusterClient<Connection> {
         ClusterClient::new(self.connection.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
-}
-
-/// Whether an application has finished, failed or been killed.
-pub fn has_ended(app: &Application) -> bool {
-    matches!(app.state(), ApplicationState::Finished | ApplicationState::Failed | ApplicationState::Killed)
 }

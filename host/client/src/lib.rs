@@ -58,7 +58,7 @@ mod submission;
 mod user;
 
 pub use ask::Ask;
-pub use client::{Client, Filter, has_ended};
+pub use client::{Client, Filter};
 pub use connection::Connection;
 pub use constraint::Constraint;
 pub use container::{Container, is_blameless};

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use prost::Message;
 
-use crate::client::{Client, has_ended};
+use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::master::Master;
 use crate::retry::{Backoff, DEFAULT_PATIENCE, retry};
@@ -38,7 +38,7 @@ impl Registration {
             if let Some(token) = &app.master_token {
                 return Ok(Registration::with_token(client, token));
             }
-            if has_ended(&app) {
+            if app.has_ended() {
                 return Err(Error::invalid(format!("{} has ended: {}", app.id, app.diagnostics)));
             }
             let is_anothers = client.credentials.tls.is_none() && app.user != client.user;

@@ -7,6 +7,7 @@
 mod acl;
 mod apps;
 mod audit;
+mod browsing;
 mod change;
 mod cluster;
 mod deadlines;
@@ -44,15 +45,15 @@ pub use nodes::labels::is_label;
 pub use nodes::orders::{MasterLaunch, Orders, Signal};
 pub use nodes::target::Target;
 pub use nodes::tracker::{Registration, Report, Verdict};
-pub use past::Past;
+pub use past::{Charge, Past, Usage};
 pub use policy::{Admission, Candidate, Policy};
 pub use proposals::Refusal;
 pub use queues::{Queue, QueueState, QueueTree};
 pub use recovery::{Item, Mark, Saved, SavedApp, SavedNode, Stored, Survivor, Suspended, Writes};
-pub use reports::{AppReport, ContainerReport, NodeReport, PartitionReport, QueueUsage, Totals};
+pub use reports::{AppReport, ContainerCounts, ContainerReport, NodeReport, PartitionReport, QueueUsage, Totals};
 pub use resources::{Amounts, MAX_AMOUNT, MAX_RESOURCE_TYPES, ResourceType, ResourceTypes, Resources};
 pub use scheduling::{
-    Amendments, Cardinality, Condition, Constraint, Definition, Joining, Owners, PastUsage, Plan, Rejection,
+    Amendments, Cardinality, Condition, Constraint, Definition, Explanation, Joining, Owners, PastUsage, Plan, Rejection,
     Reservation, ReservationFacts, ReservationId, Slot, Stage, Terms,
 };
 pub use settings::{LabelSource, Settings};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{AppKey, Cluster, Error, Plan, Queue, QueueTree, Reservation, Resources, Slot};
+use crate::{AppKey, Cluster, Error, Explanation, Plan, Queue, QueueTree, Reservation, Resources, Slot};
 
 /// An application, as placement rules and the scheduler see it before it is accepted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub trait Policy {
     fn headroom(&mut self, cluster: &mut Cluster, app: AppKey) -> Resources;
 
     /// Why the application's asks are not being granted.
-    fn explain(&mut self, cluster: &mut Cluster, app: AppKey) -> Option<String>;
+    fn explain(&mut self, cluster: &mut Cluster, app: AppKey) -> Option<Explanation>;
 
     /// The queues that take reservations.
     fn plans(&mut self, _: &mut Cluster) -> Result<Vec<Plan>, Error> {

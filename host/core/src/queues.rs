@@ -64,7 +64,7 @@ impl QueueTree {
     }
 
     /// `path`, its parent's, and so on up.
-    pub(crate) fn lineage(path: &str) -> impl Iterator<Item = &str> {
+    pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
         successors(Some(path), |path| Some(path.rsplit_once('.')?.0))
     }
 }

@@ -1,7 +1,7 @@
-//! Owns the history: ended applications and containers, and AMs' events, on a thread of their own.
+//! Owns the history: ended applications and containers, AMs' events and usage, on a thread of their own.
 //!
 //! The file's name has its format's version. A key is a letter and then ids or times, most significant byte first. A
-//! value is the entry's message in the native API.
+//! value is the entry's message in the native API, or a [`usage::Tally`].
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use prost::Message;
 use tokio::sync::oneshot;
 use tonic::Status;
 
-use crate::wire;
+use crate::{usage, wire};
 
 const FILE: &str = "history-1.redb";
 
@@ -27,6 +27,8 @@ const MAX_WAITING: usize = 16_384;
 /// Entries are written together, at most this long after the first came. With none, old ones are looked for.
 const WRITE_DELAY: Duration = Duration::from_millis(250);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// Usage changes with every heartbeat, so it waits longer.
+const USAGE_DELAY: Duration = Duration::from_secs(10);
 
 const MAX_READ_BYTES: usize = 16 << 20;
 const MAX_DIAGNOSTICS_BYTES: usize = 4096;
@@ -49,6 +51,8 @@ impl Retention {
 enum Job {
     Ended(Past),
     Events(Vec<(AppId, v1::Event)>),
+    /// Has the usage so far written with the next entries.
+    CloseUsage,
     /// Runs once all that came before it is written.
     Read(Read),
 }
@@ -70,8 +74,15 @@ fn container_key(id: ContainerId) -> Vec<u8> {
 impl History {
     pub fn start(data: &Path, retention: Retention, types: ResourceTypes) -> std::io::Result<History> {
         let (sender, jobs) = mpsc::sync_channel(MAX_WAITING);
-        let keeper =
-            Keeper { path: data.join(FILE), retention, types, archive: Err(String::new()), unwritten: Vec::new() };
+        let keeper = Keeper {
+            path: data.join(FILE),
+            retention,
+            types,
+            archive: Err(String::new()),
+            unwritten: Vec::new(),
+            tallies: usage::Tallies::new(),
+            usage_due: None,
+        };
         std::thread::Builder::new().name("history".into()).spawn(move || keeper.run(&jobs))?;
         Ok(History(Some(sender)))
     }
@@ -104,6 +115,23 @@ impl History {
         self.read(vec![b'a'], limit, keep).await
     }
 
+    /// The newest `limit` of those with a lower id, as they are in a list, the newest first.
+    pub async fn applications_before(&self, id: Option<AppId>, limit: usize) -> Result<Vec<v1::Application>, Status> {
+        if !self.is_kept() {
+            return Ok(Vec::new());
+        }
+        let end = key(b'a', id.unwrap_or(AppId { cluster: u64::MAX, number: u32::MAX }), &[]);
+        self.inspect(move |archive| {
+            let mut found = Vec::new();
+            archive.scan_before(b"a", &end, |value| {
+                found.extend(v1::Application::decode(value).ok().map(wire::shorten));
+                if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            })?;
+            Ok(found)
+        })
+        .await
+    }
+
     pub async fn container(&self, id: ContainerId) -> Result<Option<v1::Container>, Status> {
         Ok(self.read(container_key(id), 1, Some).await?.pop())
     }
@@ -116,8 +144,19 @@ impl History {
         self.read(key(b'e', app, &[]), limit, Some).await
     }
 
+    pub async fn usage(&self, mut sums: usage::Sums) -> Result<usage::Sums, Status> {
+        self.send(Job::CloseUsage);
+        self.inspect(move |archive| {
+            let take = |value: &[u8]| usage::Tally::decode(value).map_or(ControlFlow::Continue(()), |it| sums.take(it));
+            archive.scan_back(&[usage::KIND], take)?;
+            Ok(sums)
+        })
+        .await
+    }
+
     /// Returns once all that has been added is written.
     pub async fn flush(&self) {
+        self.send(Job::CloseUsage);
         let _ = self.read(vec![0], 0, Some::<v1::Event>).await;
     }
 
@@ -136,20 +175,28 @@ impl History {
         if !self.is_kept() {
             return Ok(Vec::new());
         }
-        let (reply, outcome) = oneshot::channel();
-        let scan = move |archive: &Archive| {
+        self.inspect(move |archive| {
             let (mut found, mut bytes) = (Vec::new(), 0);
-            let scanned = archive.scan_back(&prefix, |value| {
+            archive.scan_back(&prefix, |value| {
                 found.extend(M::decode(value).ok().and_then(&keep).inspect(|kept| bytes += kept.encoded_len()));
                 if found.len() < limit && bytes < MAX_READ_BYTES {
                     ControlFlow::Continue(())
                 } else {
                     ControlFlow::Break(())
                 }
-            });
+            })?;
             found.reverse();
-            scanned.map(|()| found).map_err(|cause| format!("{cause:#}"))
-        };
+            Ok(found)
+        })
+        .await
+    }
+
+    async fn inspect<T: Send + 'static>(
+        &self,
+        scan: impl FnOnce(&Archive) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Status> {
+        let (reply, outcome) = oneshot::channel();
+        let scan = move |archive: &Archive| scan(archive).map_err(|cause| format!("{cause:#}"));
         self.send(Job::Read(Box::new(|archive| drop(reply.send(archive.map_err(Into::into).and_then(scan))))));
         let found = outcome.await.unwrap_or_else(|_| Err("it is busy".into()));
         found.map_err(|cause| Reason::Unavailable.status(format!("cannot read the history: {cause}")))
@@ -163,6 +210,9 @@ struct Keeper {
     /// Or why it cannot be used. Each write then tries to open it again.
     archive: Result<Archive, String>,
     unwritten: Vec<Entry>,
+    tallies: usage::Tallies,
+    /// When to write the tallies, if any has changed.
+    usage_due: Option<Instant>,
 }
 
 impl Keeper {
@@ -170,14 +220,22 @@ impl Keeper {
         self.write();
         let mut due = Instant::now() + SWEEP_INTERVAL;
         loop {
-            let job = jobs.recv_timeout(due.saturating_duration_since(Instant::now()));
+            let next = self.usage_due.map_or(due, |usage_due| usage_due.min(due));
+            let job = jobs.recv_timeout(next.saturating_duration_since(Instant::now()));
             let mut read = None;
             match job {
                 Ok(Job::Ended(past)) => self.take(past),
                 Ok(Job::Events(events)) => self.take_events(events),
+                Ok(Job::CloseUsage) => self.close_usage(),
                 Ok(Job::Read(job)) => read = Some(job),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return self.write(),
+                Err(RecvTimeoutError::Disconnected) => {
+                    self.close_usage();
+                    return self.write();
+                }
+            }
+            if self.usage_due.is_some_and(|due| due <= Instant::now()) {
+                self.close_usage();
             }
             if Instant::now() >= due || (read.is_some() && !self.unwritten.is_empty()) {
                 self.write();
@@ -202,6 +260,15 @@ impl Keeper {
             let container = v1::Container { state, finished, exit, ..wire::container(&self.types, &report) };
             self.unwritten.push((container_key(report.id), container.encode_to_vec()));
         }
+        for charge in past.charges {
+            self.tallies.add(charge, &mut self.unwritten);
+            self.usage_due.get_or_insert_with(|| Instant::now() + USAGE_DELAY);
+        }
+    }
+
+    fn close_usage(&mut self) {
+        self.tallies.hand_over(&mut self.unwritten);
+        self.usage_due = None;
     }
 
     /// An event is known by its time and its content, so a heartbeat that is repeated adds nothing.

@@ -5,9 +5,11 @@
 
 mod agents;
 mod audit_log;
+pub mod browse;
 mod delegation;
 mod durable;
 mod event_loop;
+mod explanation;
 mod handle;
 mod history;
 mod keys;
@@ -21,6 +23,8 @@ mod refresh;
 mod renewal;
 mod services;
 mod setup;
+mod vitals;
+mod usage;
 mod waiters;
 mod wire;
 
@@ -29,3 +33,4 @@ pub use handle::Handle;
 pub use manager::Manager;
 pub use renewal::Issuers;
 pub use setup::{Checked, check};
+pub use vitals::{ActiveVitals, Vitals};

@@ -19,7 +19,7 @@ use crate::durable::{Backend, Meta, Opened, Role, take_own_keys};
 use crate::event_loop::{self, Clock, State};
 use crate::history::History;
 use crate::plugins::Catalog;
-use crate::setup::{ADDRESS_KEY, DEFAULT_ADDRESS, Setup, Site};
+use crate::setup::{DEFAULT_ADDRESS, Setup, Site, address_key};
 use crate::{Handle, services};
 
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -54,7 +54,7 @@ impl Manager {
     /// Returns once it listens, and has written its address to the file `address` in `data`.
     pub async fn start(mut config: Config, data: &Path, runtime: Runtime) -> anyhow::Result<Manager> {
         take_own_keys(&mut config)?;
-        let listener = heddle_transport::listen(&config, ADDRESS_KEY, DEFAULT_ADDRESS).await?;
+        let listener = heddle_transport::listen(&config, address_key(&config), DEFAULT_ADDRESS).await?;
         let address = listener.local_addr()?;
         let data_lock = lock(data)?;
         // One that was killed has left its own.
@@ -144,6 +144,7 @@ impl Manager {
     /// When it returns, the port is free and the last changes are stored.
     pub async fn stop(mut self) {
         let _ = fs::remove_file(&self.address_file);
+        let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, self.handle.record_usage()).await;
         drop(self.stop);
         if let Ok(Err(error)) = self.server.await {
             tracing::warn!("{error:#}");

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use heddle_config::Config;
 use heddle_core::{
-    Admission, AppKey, Candidate, Change, Cluster, Error, Plan, Policy, QueueTree, Reservation, Resources, Slot, Time,
+    Admission, AppKey, Candidate, Change, Cluster, Error, Explanation, Plan, Policy, QueueTree, Reservation, Resources,
+    Slot, Time,
 };
 
 use crate::library::Library;
@@ -235,8 +236,9 @@ impl Policy for Policies {
         self.ask(cluster, |scheduler, _| scheduler.headroom(app)).unwrap_or_default()
     }
 
-    fn explain(&mut self, cluster: &mut Cluster, app: AppKey) -> Option<String> {
-        self.ask(cluster, |scheduler, _| scheduler.explain(app)).unwrap_or_else(|| Some(DOWN.into()))
+    fn explain(&mut self, cluster: &mut Cluster, app: AppKey) -> Option<Explanation> {
+        let down = || Explanation::new("scheduler-down", "The scheduler has failed, and is being rebuilt.", "");
+        self.ask(cluster, |scheduler, _| scheduler.explain(app)).unwrap_or_else(|| Some(down()))
     }
 
     fn plans(&mut self, cluster: &mut Cluster) -> Result<Vec<Plan>, Error> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use heddle_client::v1::{Application, ContainerState, LogState, Reason};
-use heddle_client::{Client, Logs, has_ended};
+use heddle_client::{Client, Logs};
 use heddle_core::{AppId, AttemptId, ContainerId};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -56,11 +56,6 @@ fn subject(text: &str) -> Result<Subject, &'static str> {
 pub async fn execute(args: Args) -> anyhow::Result<()> {
     let address = args.target.address()?;
     let client = address.client()?;
-    let (Subject::App(app) | Subject::Container(ContainerId { attempt: heddle_core::AttemptId { app, .. }, .. })) =
-        args.subject;
-    if client.application(&app.to_string()).await.is_ok_and(|found| found.hidden) {
-        bail!("you may not view {app}: you are not its owner, in its view ACL or an admin");
-    }
     let reads = print_subject(&client, args.subject, args.follow).await;
     let errors: Vec<_> = reads.map_err(|error| address.explain(error))?.into_iter().filter_map(Result::err).collect();
     match errors.as_slice() {
@@ -98,7 +93,7 @@ async fn print_uploads(
     logs.open_archive(client, node);
     Ok(match printer.relay(logs).await? {
         Err(error) if error.reason() == Reason::NotFound => read,
-        Ok(()) if !has_ended(app) && read.as_ref().is_err_and(|error| error.reason() != Reason::NotFound) => read,
+        Ok(()) if !app.has_ended() && read.as_ref().is_err_and(|error| error.reason() != Reason::NotFound) => read,
         uploaded => uploaded,
     })
 }
@@ -126,6 +121,9 @@ async fn print_app(client: &Client, app: &Application) -> anyhow::Result<Reads> 
 async fn print_subject(client: &Client, subject: Subject, follow: bool) -> anyhow::Result<Reads> {
     let (Subject::App(id) | Subject::Container(ContainerId { attempt: AttemptId { app: id, .. }, .. })) = subject;
     match (client.application(&id.to_string()).await, subject) {
+        (Ok(app), _) if app.hidden => {
+            bail!("you may not view {id}: you are not its owner, in its view ACL or an admin")
+        }
         (Ok(app), Subject::App(_)) if follow => follow_app(client, app).await,
         (Ok(app), Subject::App(_)) => print_app(client, &app).await,
         (Ok(app), Subject::Container(container)) => print_container(client, &app, container, follow).await,
@@ -178,7 +176,7 @@ async fn follow_app(client: &Client, mut app: Application) -> anyhow::Result<Rea
     let id = &app.id.clone();
     note_if_unplaced(&app);
     loop {
-        if has_ended(&app) {
+        if app.has_ended() {
             ended.cancel();
         }
         for node in app.node_ids.iter().filter(|&node| nodes.insert(node.clone())) {

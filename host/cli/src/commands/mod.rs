@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod app;
+pub mod completions;
 pub mod config;
 pub mod container;
 pub mod credentials;
@@ -13,3 +14,5 @@ pub mod queue;
 pub mod reservation;
 pub mod sim;
 pub mod store;
+pub mod usage;
+pub mod why;

@@ -16,3 +16,4 @@ pub(crate) use past_usage::Unbilled;
 pub(crate) use reservations::Reservations;
 pub use reservations::{Definition, Joining, Plan, Reservation, ReservationFacts, ReservationId, Slot, Stage};
 pub(crate) use tags::{AskTags, Tags};
+pub use waiting::Explanation;

@@ -1,50 +1,115 @@
 //! Why an application waits. The causes that a scheduler cannot see are found here, and the rest are its to give.
 
+use std::fmt::{self, Display};
+
 use crate::ledger::Node;
 use crate::machine::NodeState;
-use crate::{AppId, AskFacts, Cluster, PartitionKey, Policy};
+use crate::{AppId, AskFacts, AskKey, Cluster, PartitionKey, Policy};
+
+/// A scheduler's causes that a node with room would remove.
+const WANTS_OF_ROOM: [&str; 3] = ["cluster-full", "fragmentation", "no-node-large-enough"];
+const MAX_QUOTED_REPORT_CHARS: usize = 300;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Explanation {
+    /// A fixed word for programs, such as `user-limit`.
+    pub cause: String,
+    /// One sentence for people, with the numbers.
+    pub message: String,
+    /// The key or the command that changes it, or empty.
+    pub setting: String,
+}
+
+impl Explanation {
+    pub fn new(cause: &str, message: impl Into<String>, setting: &str) -> Explanation {
+        Explanation { cause: cause.into(), message: message.into(), setting: setting.into() }
+    }
+}
+
+/// As it stands in diagnostics.
+impl Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.setting.as_str() {
+            "" => f.write_str(&self.message),
+            setting => write!(f, "{} (see {setting})", self.message),
+        }
+    }
+}
 
 impl Cluster {
     /// Why the application's first open ask is not being granted, or `None` if it has none.
-    pub fn why_waiting(&mut self, policy: &mut dyn Policy, id: AppId) -> Option<String> {
-        let key = *self.app_keys.get(&id)?;
-        let ask = self.apps[key].asks.values().map(|&ask| &self.asks[ask]).find(|ask| ask.count > 0)?.facts;
-        let reason = self.lack_of_service(&ask).or_else(|| policy.explain(self, key));
-        let reason = reason.or_else(|| self.lack_of_nodes(&ask));
-        Some(reason.unwrap_or_else(|| "the scheduler has not found room for it yet".into()))
+    pub fn why_waiting(&mut self, policy: &mut dyn Policy, id: AppId) -> Option<Explanation> {
+        let app = *self.app_keys.get(&id)?;
+        let ask = self.apps[app].asks.values().copied().find(|&ask| self.asks[ask].count > 0)?;
+        let facts = self.asks[ask].facts;
+        if let Some(lack) = self.lack_of_service(&facts) {
+            return Some(lack);
+        }
+        let given = policy.explain(self, app);
+        // Lifting a limit would not help an ask that no node could take.
+        let is_alike = |lack: &Explanation| given.as_ref().is_some_and(|given| given.cause == lack.cause);
+        Some(match (self.lack_of_nodes(&facts).filter(|lack| !is_alike(lack)), given) {
+            (Some(lack), _) => lack,
+            (None, Some(given)) if WANTS_OF_ROOM.contains(&given.cause.as_str()) => {
+                self.closed_room(ask).unwrap_or(given)
+            }
+            (None, Some(given)) => given,
+            (None, None) => Explanation::new("unknown", "The scheduler has not found room for it yet.", ""),
+        })
     }
 
     /// A scheduler is told only of the nodes that are usable.
-    fn lack_of_service(&self, ask: &AskFacts) -> Option<String> {
+    fn lack_of_service(&self, ask: &AskFacts) -> Option<Explanation> {
         let suitable = || self.nodes_in_reach(ask).filter(|node| ask.size.memory_mb() <= node.size.memory_mb());
         if self.paused_until().is_some() {
-            return Some(format!(
-                "the manager has restarted, and waits for {} of its nodes to return",
-                self.away.len()
-            ));
+            let message = format!("The manager has restarted, and waits for {} of its nodes.", self.away.len());
+            let setting = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms";
+            return Some(Explanation::new("recovering", message, setting));
         }
         if !self.nodes.values().any(|node| node.state.is_active()) {
-            return Some("the cluster has no nodes; it will start when an agent joins".into());
+            return Some(Explanation::new("no-nodes", "The cluster has no nodes.", "heddle agent"));
         }
         let count = Some(suitable().count()).filter(|&count| count > 0)?;
         if suitable().any(|node| node.state == NodeState::Running) {
             return None;
         }
-        Some(match suitable().find_map(|node| Some((&node.id, node.unhealthy.as_ref()?))) {
-            Some((id, report)) => {
-                format!("no node is healthy and in service, of the {count} that could run it; {id} reports: {report}")
+        Some(match suitable().find(|node| node.unhealthy.is_some()) {
+            Some(node) => {
+                unhealthy(format!("No node is healthy and in service, of the {count} that could run it"), node)
             }
-            None => format!("every node is being decommissioned, of the {count} that could run it"),
+            None => {
+                let message = format!("Every node is being decommissioned, of the {count} that could run it.");
+                Explanation::new("draining-nodes", message, "heddle node recommission")
+            }
         })
     }
 
-    /// For a scheduler that gives no reasons.
-    fn lack_of_nodes(&self, ask: &AskFacts) -> Option<String> {
+    /// If the room that the ask lacks is on unhealthy nodes. Whether one of them would do for an ask that is choosy
+    /// about its node, only the scheduler could say.
+    fn closed_room(&self, key: AskKey) -> Option<Explanation> {
+        let ask = &self.asks[key];
+        if ask.locality.strict || ask.terms.is_some() || !self.apps[ask.facts.app].avoids.is_empty() {
+            return None;
+        }
+        let has_room = |node: &&Node| node.state == NodeState::Unhealthy && ask.facts.size.fits_in(&node.size);
+        let mut closed = self.nodes_in_reach(&ask.facts).filter(has_room);
+        let (first, count) = (closed.next()?, 1 + closed.count());
+        let size = self.settings.resources.show(&ask.facts.size);
+        Some(unhealthy(format!("No node is healthy, of the {count} with room for {size}"), first))
+    }
+
+    /// What the ledger would refuse, whatever the scheduler proposed.
+    fn lack_of_nodes(&self, ask: &AskFacts) -> Option<Explanation> {
+        let labels = |message: String| Some(Explanation::new("labels", message, "heddle node label"));
         match self.nodes_in_reach(ask).map(|node| node.size.memory_mb()).max() {
-            None if ask.partition == PartitionKey::DEFAULT => Some("no usable node is in the default partition".into()),
-            None => Some(format!("no usable node has the label {}", self.partitions[ask.partition].name)),
-            Some(most) => (most < ask.size.memory_mb())
-                .then(|| format!("no node is large enough for {}", self.settings.resources.show(&ask.size))),
+            None if ask.partition == PartitionKey::DEFAULT => {
+                labels("No usable node is in the default partition.".into())
+            }
+            None => labels(format!("No usable node has the label {}.", self.partitions[ask.partition].name)),
+            Some(most) => (most < ask.size.memory_mb()).then(|| {
+                let message = format!("No node is as large as {} MiB; the most is {most} MiB.", ask.size.memory_mb());
+                Explanation::new("no-node-large-enough", message, "yarn.nodemanager.resource.memory-mb")
+            }),
         }
     }
 
@@ -57,4 +122,12 @@ impl Cluster {
                 && (partition == ask.partition || (may_borrow && !self.partitions[partition].exclusive))
         })
     }
+}
+
+/// Ends a sentence with what one of the nodes says is wrong with it.
+fn unhealthy(opening: String, node: &Node) -> Explanation {
+    let report = Vec::from_iter(node.unhealthy.iter().flat_map(|report| report.split_whitespace())).join(" ");
+    let message =
+        format!("{opening}; {} reports: {:.MAX_QUOTED_REPORT_CHARS$}.", node.id, report.trim_end_matches('.'));
+    Explanation::new("unhealthy-nodes", message, "the node's health check")
 }

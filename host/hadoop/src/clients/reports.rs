@@ -25,12 +25,8 @@ pub fn app(mut app: v1::Application, web: Option<&str>) -> yarn::AppReport {
         usage: usage(&app),
         log_state: None,
         timeouts: vec![TimeoutEntry { timeout: lifetime(&app), ..Default::default() }],
-        // As in YARN, an application that has yet to start says why.
-        diagnostics: if app.state() == v1::ApplicationState::Accepted && app.diagnostics.is_empty() {
-            app.waiting
-        } else {
-            app.diagnostics
-        },
+        // YARN says why an AM waits, and nothing of the containers that follow.
+        diagnostics: if app.diagnostics.is_empty() { app.waiting } else { app.diagnostics },
         attempt: latest.map(|latest| latest.id),
         client_token: None,
         host: last.host,

@@ -42,7 +42,7 @@ impl Handle {
         let (mut application, unregistered, barrier) = self
             .run_with_scheduler(move |state| {
                 let id = command(state, &caller)?;
-                let waiting = state.cluster.why_waiting(&mut state.policies, id).unwrap_or_default();
+                let waiting = state.cluster.why_waiting(&mut state.policies, id).unwrap_or_default().to_string();
                 let report = state.cluster.app(id)?;
                 let is_own_master = report.record.facts.unmanaged && report.record.facts.user == caller.user;
                 let attempt = report.record.attempts.back().filter(|attempt| attempt.state == AttemptState::Launched);
@@ -167,6 +167,16 @@ impl Applications for Handle {
         let (caller, request) = self.open(request).await?;
         let events = self.events(caller, wire::parse(&request.application_id)?).await?;
         Ok(Response::new(v1::ListEventsResponse { events }))
+    }
+
+    async fn explain(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::Explanation> {
+        let (caller, request) = self.open(request).await?;
+        self.explanation(caller, wire::parse(&request.application_id)?).await.map(Response::new)
+    }
+
+    async fn get_usage(&self, request: Request<v1::GetUsageRequest>) -> Reply<v1::GetUsageResponse> {
+        let (caller, request) = self.open(request).await?;
+        self.usage(caller, request).await.map(Response::new)
     }
 
     async fn signal_container(&self, request: Request<v1::SignalContainerRequest>) -> Reply<v1::Container> {

@@ -3,6 +3,7 @@
 mod admin;
 mod applications;
 mod cluster;
+mod insight;
 mod masters;
 mod queries;
 mod queue_settings;
@@ -18,10 +19,11 @@ use heddle_proto::v1::plugins_server::PluginsServer;
 use heddle_proto::v1::queue_settings_server::QueueSettingsServer;
 use heddle_proto::v1::reservations_server::ReservationsServer;
 use heddle_proto::v1::tracker_server::TrackerServer;
-use heddle_transport::MAX_MESSAGE_BYTES;
+use heddle_transport::{MAX_MESSAGE_BYTES, Services};
 use tonic::service::Routes;
 use tonic::{Response, Status};
 
+pub use self::queries::as_seen_by;
 use crate::Handle;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -30,7 +32,8 @@ type Reply<T> = Result<Response<T>, Status>;
 pub const OPEN_PATHS: &[&str] = &["/heddle.v1.Masters/", "/heddle.v1.Cluster/GetRole"];
 
 pub fn routes(handle: &Handle) -> Routes {
-    Routes::new(AdminServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    Services::default()
+        .add_service(AdminServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ApplicationsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ClusterServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(LogArchiveServer::new(handle.clone()))
@@ -39,4 +42,5 @@ pub fn routes(handle: &Handle) -> Routes {
         .add_service(QueueSettingsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ReservationsServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(TrackerServer::new(handle.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .into_routes(handle.clone())
 }

@@ -10,7 +10,7 @@ use crate::event_loop::{Lane, State};
 use crate::{Handle, wire};
 
 const MAX_PAST_APPLICATIONS: usize = 10_000;
-const MAX_PAST_ENTRIES: usize = 50_000;
+pub(super) const MAX_PAST_ENTRIES: usize = 50_000;
 
 fn may_view(cluster: &Cluster, caller: &Caller, record: &AppRecord) -> bool {
     cluster.may_view(caller, &record.facts.user, &record.facts.queue, &record.acls.view)
@@ -154,7 +154,7 @@ impl Handle {
         self.0.history.events(id, MAX_PAST_ENTRIES).await
     }
 
-    async fn check_view(&self, caller: &Caller, id: AppId) -> Result<(), Status> {
+    pub(super) async fn check_view(&self, caller: &Caller, id: AppId) -> Result<(), Status> {
         let asker = caller.clone();
         let check = move |State { cluster, .. }: &mut State| {
             Ok(cluster.app(id).map(|app| may_view(cluster, &asker, app.record)))

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 
 use heddle_config::{Config, Error};
 use heddle_core::{
-    Admission, AppKey, Candidate, Change, Cluster, PartitionKey, QueueTree, ResourceTypes, Resources, Time,
+    Admission, AppKey, Candidate, Change, Cluster, Explanation, PartitionKey, QueueTree, ResourceTypes, Resources, Time,
 };
 use wasmtime::Store;
 use wasmtime::component::Resource;
@@ -167,18 +167,18 @@ impl Scheduler {
         Ok(Resources::from_slice(&self.call(|scheduler, store| scheduler.call_headroom(store, app.0))?))
     }
 
-    pub fn explain(&mut self, app: AppKey) -> Result<Option<String>, String> {
+    pub fn explain(&mut self, app: AppKey) -> Result<Option<Explanation>, String> {
         let reason = self.call(|scheduler, store| scheduler.call_explain(store, app.0))?;
-        Ok(reason.map(|reason| match reason.setting.as_str() {
-            "" => one_line(&reason.message),
-            setting => format!("{} (see {})", one_line(&reason.message), one_line(setting)),
+        Ok(reason.map(|reason| Explanation {
+            cause: one_line(&reason.cause),
+            message: one_line(&reason.message),
+            setting: one_line(&reason.setting),
         }))
     }
 
     /// Whether it says that a setting holds the application back.
     pub fn names_a_limit(&mut self, app: AppKey) -> Result<bool, String> {
-        let reason = self.call(|scheduler, store| scheduler.call_explain(store, app.0))?;
-        Ok(reason.is_some_and(|reason| !reason.setting.is_empty()))
+        Ok(self.explain(app)?.is_some_and(|reason| !reason.setting.is_empty()))
     }
 
     fn call<R>(

@@ -76,7 +76,7 @@ impl Scene {
 
     pub fn why(&mut self, app: &str) -> String {
         let (app, sim) = (self.app(app).unwrap(), self.sim());
-        sim.cluster.why_waiting(&mut sim.policies, app).unwrap_or_default()
+        sim.cluster.why_waiting(&mut sim.policies, app).unwrap_or_default().to_string()
     }
 
     /// Every published queue but root, with its state.

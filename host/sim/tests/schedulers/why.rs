@@ -41,7 +41,12 @@ fn each_scheduler_names_what_is_wrong_with_the_nodes() {
         );
         cured(
             fresh().then("node n3 memory=16384\n unhealthy n3\n ask x memory=9216"),
-            &["no node is healthy", "of the 1 that could run it", "127.0.1.3:8041 reports: bad disk"],
+            &["No node is healthy", "of the 1 that could run it", "127.0.1.3:8041 reports: bad disk"],
+            by("healthy n3"),
+        );
+        cured(
+            fresh().then("node n3\n unhealthy n3\n ask y count=16\n ask x"),
+            &["No node is healthy, of the 1 with room for", "127.0.1.3:8041 reports: bad disk"],
             by("healthy n3"),
         );
         cured(
@@ -164,7 +169,7 @@ fn fair_names_the_element_of_each_limit() {
     rewrite(&mut scene, queue("maxAMShare", "0.2"));
     let apps = [(); 2].map(|()| scene.sim().submit("alice", managed("default", 2048)).unwrap());
     let sim = scene.then("wait 1").sim();
-    let reason = sim.cluster.why_waiting(&mut sim.policies, apps[1]).unwrap();
+    let reason = sim.cluster.why_waiting(&mut sim.policies, apps[1]).unwrap().to_string();
     assert!(
         reason.contains("take 2048 MiB + 1 vcores of the 3277 MiB")
             && reason.contains("maxAMShare of queue root.default"),

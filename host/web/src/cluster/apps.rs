@@ -21,6 +21,9 @@ use crate::shapes::{Json, entries, list, long_list, merged, percent, size, word}
 const OPTIONAL_FIELDS: &[&str] =
     &["resourceRequests", "timeouts", "appNodeLabelExpression", "amNodeLabelExpression", "resourceInfo"];
 
+/// A list asks the scheduler about each application that has yet to start, up to so many.
+const MAX_EXPLAINED: usize = 100;
+
 pub async fn find(manager: &Handle, caller: &Caller, id: &str) -> Result<v1::Application> {
     id.parse::<AppId>().map_err(Fault::bad_request)?;
     let request = v1::GetApplicationRequest { application_id: id.into() };
@@ -48,10 +51,6 @@ pub async fn live(manager: &Handle, caller: &Caller) -> Result<Vec<v1::Applicati
     fetch(manager, caller, v1::ListApplicationsRequest { states, ..Default::default() }).await
 }
 
-pub fn has_ended(app: &v1::Application) -> bool {
-    matches!(app.state(), ApplicationState::Finished | ApplicationState::Failed | ApplicationState::Killed)
-}
-
 /// The page of the running AM, or the history that it named when it finished.
 pub fn tracking_page(app: &v1::Application) -> Option<&str> {
     let url = app.latest_attempt.as_ref()?.tracking_url.trim();
@@ -75,6 +74,9 @@ pub async fn all(State(manager): State<Handle>, caller: Caller) -> Result<Respon
         }
     }
     filter.narrow(&mut apps);
+    for app in apps.iter_mut().filter(|app| app.state() == ApplicationState::Accepted).take(MAX_EXPLAINED) {
+        app.waiting = find(&manager, &caller, &app.id).await.map(|whole| whole.waiting).unwrap_or_default();
+    }
     let view = View::of(&manager, &caller, &apps).await?;
     Ok(long_list("apps", "app", apps.iter().map(|app| view.describe(app))))
 }
@@ -124,14 +126,14 @@ impl<'a> View<'a> {
         let masters =
             apps.iter().filter_map(|app| Some(app.latest_attempt.as_ref()?.master_node_id.as_str())).collect();
         let nodes = HttpAddresses::of(manager, caller, masters).await?;
-        let any_live = !apps.iter().all(has_ended);
+        let any_live = !apps.iter().all(v1::Application::has_ended);
         let queues = if any_live { scheduler::queues(manager, caller).await? } else { Vec::new() };
         Ok(View { caller, nodes, queues, left_out })
     }
 
     /// `AppInfo`.
     fn describe(&self, app: &v1::Application) -> Value {
-        let ended = has_ended(app);
+        let ended = app.has_ended();
         let until = if app.finished == 0 { heddle_transport::now_ms() } else { app.finished };
         let summary = json!({
             "id": app.id,
@@ -141,7 +143,7 @@ impl<'a> View<'a> {
             "state": word(app.state().as_str_name()),
             "finalStatus": word(app.final_status().as_str_name()),
             "progress": if ended { 100.0 } else { (f64::from(app.progress) * 1e6).round() / 1e4 },
-            "diagnostics": if app.diagnostics.is_empty() && app.state() == ApplicationState::Accepted { &app.waiting } else { &app.diagnostics },
+            "diagnostics": if app.diagnostics.is_empty() { &app.waiting } else { &app.diagnostics },
             "clusterId": app.id.parse::<AppId>().ok().map(|id| id.cluster),
             "applicationType": app.kind,
             "applicationTags": app.tags.join(","),
@@ -183,7 +185,7 @@ impl<'a> View<'a> {
 
     fn usage(&self, app: &v1::Application) -> Value {
         let [used, reserved, preempted] = [&app.used, &app.reserved, &app.preempted_size].map(size);
-        let while_live = |amount: i64| if has_ended(app) { -1 } else { amount };
+        let while_live = |amount: i64| if app.has_ended() { -1 } else { amount };
         let of_guarantee = |queue: Option<&v1::Queue>| {
             let shares = queue.iter().flat_map(|queue| &queue.shares);
             percent(used.memory_mb as f64, shares.map(|share| size(&share.guaranteed).memory_mb as f64).sum())

@@ -7,7 +7,7 @@ use heddle_proto::v1;
 use heddle_proto::v1::applications_server::Applications;
 use serde_json::{Value, json};
 
-use super::apps::{find, has_ended};
+use super::apps::find;
 use crate::caller::{Caller, Path, Sent};
 use crate::fault::{Fault, Result};
 use crate::field::Field;
@@ -74,7 +74,7 @@ pub async fn set_priority(
     let mut app = find(&manager, &caller, &id).await?;
     let priority =
         Field::root(&body, "applicationpriority").get("priority")?.required()?.integer()?.unwrap_or_default();
-    if !has_ended(&app) {
+    if !app.has_ended() {
         let request = v1::SetPriorityRequest { application_id: app.id, priority };
         app = manager.set_priority(caller.asks(request)).await?.into_inner();
     }
@@ -86,7 +86,7 @@ pub fn lifetime(app: &v1::Application) -> Value {
     let (expiry, remaining_s) = match app.deadline {
         0 => ("UNLIMITED".into(), -1),
         deadline => {
-            let remaining_ms = if has_ended(app) { 0 } else { deadline.saturating_sub(heddle_transport::now_ms()) };
+            let remaining_ms = if app.has_ended() { 0 } else { deadline.saturating_sub(heddle_transport::now_ms()) };
             (time(deadline, "%Y-%m-%dT%H:%M:%S%.3f%z"), (remaining_ms / 1000) as i64)
         }
     };

@@ -7,16 +7,17 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
 use heddle_client::v1::{self, Application, NodeState};
-use heddle_client::{Client, Filter, has_ended, is_blameless};
+use heddle_client::{Client, Filter, is_blameless};
 use heddle_sim::workload::{Header, Job, Nodes, Size, Tasks};
 
-use crate::job_options::duration;
 use crate::output::terminal;
 use crate::output::text::counted;
 use crate::target::Target;
+use crate::values::{duration, since_1970_ms};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The file to write
     file: PathBuf,
     /// Only those that were submitted within this time, such as 7d [default: all in the history]
     #[arg(long, value_name = "TIME", value_parser = duration)]
@@ -71,11 +72,10 @@ fn was_cut_short(exit: &v1::Exit) -> bool {
 pub async fn execute(Args { file, last, target }: Args) -> anyhow::Result<()> {
     let address = target.address()?;
     let client = address.client()?;
-    let since = last
-        .map_or(0, |last| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(last).as_millis() as u64);
+    let since = last.map_or(0, |last| since_1970_ms(SystemTime::now() - last));
     let mut apps =
         client.applications(&Filter::default().history(true)).await.map_err(|error| address.explain(error.into()))?;
-    apps.retain(|app| has_ended(app) && app.submitted >= since);
+    apps.retain(|app| app.has_ended() && app.submitted >= since);
     let hidden = apps.extract_if(.., |app| app.hidden).count();
     ensure!(!apps.is_empty(), "the history has no ended application that you may view");
     apps.sort_by_key(|app| app.submitted);

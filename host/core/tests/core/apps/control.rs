@@ -166,18 +166,19 @@ fn with_acls_only_the_owner_and_admins_change_an_application() {
 #[test]
 fn a_waiting_application_is_told_why() {
     let mut world = World::new(&[]);
-    world.policy.explanation = Some("the queue is full".into());
+    let given = heddle_core::Explanation::new("queue-maximum", "The queue is full.", "its.key");
+    world.policy.explanation = Some(given.clone());
     let am = world.start_unmanaged();
     let why = |world: &mut World| world.cluster.why_waiting(&mut world.policy, am.app);
     assert_eq!(why(&mut world), None);
     world.acquire(am, wish(1, 8 * GB));
-    assert!(why(&mut world).unwrap().starts_with("the cluster has no nodes"));
+    assert_eq!(why(&mut world).unwrap().cause, "no-nodes");
     world.beat("n1");
-    assert_eq!(why(&mut world).unwrap(), "the queue is full");
-    world.policy.explanation = None;
+    assert_eq!(why(&mut world), Some(given));
+    // Raising the queue's maximum would no longer help.
     world.resize("n1", 4 * GB, None);
-    assert_eq!(why(&mut world).unwrap(), "no node is large enough for <memory:8192, vCores:1>");
+    assert_eq!(why(&mut world).unwrap().message, "No node is as large as 8192 MiB; the most is 4096 MiB.");
     world.resize("n1", 8 * GB, None);
     world.cluster.decommission(&target("n1"), drain(10)).unwrap();
-    assert_eq!(why(&mut world).unwrap(), "every node is being decommissioned, of the 1 that could run it");
+    assert_eq!(why(&mut world).unwrap().message, "Every node is being decommissioned, of the 1 that could run it.");
 }

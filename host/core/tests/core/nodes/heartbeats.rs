@@ -165,7 +165,7 @@ fn an_unhealthy_node_loses_its_containers_and_rejoins_when_healthy() {
     let answer = world.call(am, asking(wish(1, GB)));
     assert_eq!(statuses(&answer), [(ids[0], 0), (ids[1], exit::ABORTED)]);
     assert_eq!((answer.granted.len(), answer.node_count), (0, 0));
-    assert!(world.cluster.why_waiting(&mut world.policy, am.app).unwrap().contains("bad disk"));
+    assert!(world.cluster.why_waiting(&mut world.policy, am.app).unwrap().message.contains("bad disk"));
 
     world.agent("n1").facts.report.unhealthy = None;
     world.beat("n1");

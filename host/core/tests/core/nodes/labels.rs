@@ -75,7 +75,7 @@ fn an_am_never_borrows_a_spot_node() {
     world.schedule();
     assert_eq!(world.attempt(app).state, AttemptState::Scheduled);
     let reason = world.cluster.why_waiting(&mut world.policy, app).unwrap();
-    assert_eq!(reason, "no usable node is in the default partition");
+    assert_eq!(reason.message, "No usable node is in the default partition.");
 }
 
 #[test]

@@ -9,7 +9,7 @@ pub struct Script {
     pub placement: Option<String>,
     pub headroom: Resources,
     pub max_lifetime_s: Option<u64>,
-    pub explanation: Option<String>,
+    pub explanation: Option<heddle_core::Explanation>,
 }
 
 /// `root`, with the leaves `default` and `other`, each passed through `adjust`.
@@ -45,7 +45,7 @@ impl Policy for Script {
         self.headroom
     }
 
-    fn explain(&mut self, _: &mut Cluster, _: AppKey) -> Option<String> {
+    fn explain(&mut self, _: &mut Cluster, _: AppKey) -> Option<heddle_core::Explanation> {
         self.explanation.clone()
     }
 }

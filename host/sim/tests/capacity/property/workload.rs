@@ -126,7 +126,7 @@ impl Run {
             // These reasons give the use and the limit of a queue, a user or their AMs.
             let [old, new] = [&mut *policies, &mut rebuilt].map(|it| it.explain(cluster, app).unwrap_or_default());
             // Which ask comes first is known only after a round.
-            let is_comparable = new.contains("(see ") && !old.contains("that comes first");
+            let is_comparable = !new.setting.is_empty() && !old.message.contains("that comes first");
             assert!(old == new || !is_comparable, "{app:?}: {old}\nbut after a rebuild: {new}");
         }
         if always_switch || (!masters.is_empty() && self.rng.usize(..4) == 0) {
