@@ -190,6 +190,11 @@ impl Disks {
         !lock(&self.failed).is_empty()
     }
 
+    /// How many get nothing new.
+    pub fn unfit_count(&self) -> usize {
+        [&self.local, &self.logs].into_iter().map(|dirs| dirs.len() - self.fit(dirs).len()).sum()
+    }
+
     /// What keeps any container from having folders, if anything does.
     pub fn lack(&self) -> Option<String> {
         let (kind, _) =

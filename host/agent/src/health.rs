@@ -117,7 +117,7 @@ pub async fn keep_checking(node: Arc<Node>, mut config_changed: watch::Receiver<
     }
 }
 
-fn to_message(plugin: PluginInfo, node: &Node) -> v1::Plugin {
+pub fn to_message(plugin: PluginInfo, node: &Node) -> v1::Plugin {
     v1::Plugin {
         kind: plugin.kind.to_string(),
         name: plugin.name,

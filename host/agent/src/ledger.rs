@@ -16,6 +16,7 @@ use crate::endings;
 use crate::refusal::Refusal;
 use crate::room::{Decision, Need, Room};
 use crate::states::container::{Event, State, next};
+use crate::vitals::outcome;
 
 /// How long an AM can still ask about a container that has been forgotten. YARN's default.
 const REMEMBER_EXIT_MS: u64 = 600_000;
@@ -35,6 +36,8 @@ pub struct Ledger {
     perhaps_spent: BTreeMap<AppId, u64>,
     /// Those that have left the books since the last look, each with the time of its grant.
     retired: Vec<(ContainerId, u64)>,
+    /// How many have had each [`outcome`].
+    ended: BTreeMap<&'static str, u64>,
 }
 
 /// Counts work in progress: each piece holds a receiver, and `closed` waits for them all.
@@ -79,8 +82,8 @@ pub struct Inbox {
 
 impl Ledger {
     pub fn new(token_life_ms: u64, room: Room) -> Ledger {
-        let (containers, applications, spent, finished_until, perhaps_spent, retired) = Default::default();
-        Ledger { token_life_ms, room, containers, applications, spent, finished_until, perhaps_spent, retired }
+        let (containers, applications, spent, finished_until, perhaps_spent, retired, ended) = Default::default();
+        Ledger { token_life_ms, room, containers, applications, spent, finished_until, perhaps_spent, retired, ended }
     }
 
     /// Whether the container has not started here before, and still may.
@@ -105,6 +108,7 @@ impl Ledger {
     /// Takes on a container that could not be started, so that the manager hears why.
     pub fn admit_failed(&mut self, id: ContainerId, exit: Exit) {
         self.applications.entry(id.attempt.app).or_default();
+        *self.ended.entry(outcome(exit.status)).or_default() += 1;
         let (claim, controls, reported, forgotten) = Default::default();
         self.containers
             .insert(id, Container { state: State::Done, claim, controls, exit: Some(exit), reported, forgotten });
@@ -183,6 +187,7 @@ impl Ledger {
             && let Some(container) = self.containers.get_mut(&id)
         {
             container.controls.take().iter().for_each(|controls| controls.ended.cancel());
+            *self.ended.entry(outcome(exit.status)).or_default() += 1;
             container.exit = Some(exit);
             self.change_room(|room| room.release(id));
         }
@@ -297,6 +302,19 @@ impl Ledger {
 
     pub fn take_retired(&mut self) -> Vec<(ContainerId, u64)> {
         std::mem::take(&mut self.retired)
+    }
+
+    pub fn room(&self) -> &Room {
+        &self.room
+    }
+
+    pub fn count_in(&self, state: State) -> usize {
+        self.containers.values().filter(|container| container.state == state).count()
+    }
+
+    /// Since the agent started.
+    pub fn count_ended(&self, outcome: &str) -> u64 {
+        self.ended.get(outcome).copied().unwrap_or(0)
     }
 
     pub fn applications(&self) -> impl Iterator<Item = AppId> {

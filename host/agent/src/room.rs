@@ -86,6 +86,17 @@ impl Room {
 
     // Each of these is to be followed by `settle`.
 
+    pub fn size(&self) -> &v1::Resources {
+        &self.size
+    }
+
+    /// With opportunistic containers, and those that are dying.
+    pub fn held(&self) -> v1::Resources {
+        let Sum(mut others) = Sum::of(self.holders.iter().map(|holder| &holder.need));
+        let [memory_mb, vcores] = [MEMORY, VCORES].map(|name| others.remove(name).unwrap_or(0));
+        v1::Resources { memory_mb, vcores, others }
+    }
+
     pub fn set_size(&mut self, size: v1::Resources) {
         self.size = size;
     }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use heddle_core::{AppId, BadId, ContainerId};
 use heddle_proto::v1::containers_server::{Containers, ContainersServer};
 use heddle_proto::v1::inspection_server::InspectionServer;
+use heddle_proto::v1::timeline_server::TimelineServer;
 use heddle_proto::v1::{self, Reason};
-use heddle_transport::{MAX_MESSAGE_BYTES, token};
+use heddle_transport::{MAX_MESSAGE_BYTES, Services, token};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
@@ -17,12 +18,13 @@ use crate::node::Node;
 use crate::{Handle, logs};
 
 pub fn routes(node: Arc<Node>) -> Routes {
-    let server = ContainersServer::new(Handle(node.clone()));
-    Routes::new(server.max_decoding_message_size(MAX_MESSAGE_BYTES).max_encoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(
-            v1::timeline_server::TimelineServer::new(Handle(node.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES),
-        )
-        .add_service(InspectionServer::new(Handle(node)))
+    let agent = Handle(node);
+    let containers = ContainersServer::new(agent.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    Services::default()
+        .add_service(containers.max_encoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(TimelineServer::new(agent.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(InspectionServer::new(agent.clone()))
+        .into_routes(agent)
 }
 
 #[tonic::async_trait]

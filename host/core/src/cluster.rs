@@ -83,6 +83,7 @@ pub struct Cluster {
     pub(crate) asks: Table<AskKey, Ask>,
     pub(crate) containers: Table<ContainerKey, Container>,
     pub(crate) container_keys: FxHashMap<ContainerId, ContainerKey>,
+    pub(crate) container_counts: crate::ContainerCounts,
     /// Ended containers that their nodes must remember, since no AM has acknowledged them yet.
     pub(crate) unheard: FxHashSet<ContainerId>,
 

@@ -101,7 +101,19 @@ pub struct QueueUsage {
     pub pending: Resources,
 }
 
+/// Since this manager became active.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ContainerCounts {
+    /// Handed to an AM, or sent to a node as one.
+    pub granted: u64,
+    pub preempted: u64,
+}
+
 impl Cluster {
+    pub fn container_counts(&self) -> ContainerCounts {
+        self.container_counts
+    }
+
     pub fn totals(&self) -> Totals {
         self.partitions.values().map(|partition| partition.totals).fold(Totals::default(), Totals::plus)
     }

@@ -309,6 +309,11 @@ impl Inventory {
         self.modules.iter().any(|(module, active)| *active && module.digest == digest)
     }
 
+    /// Compiles nothing, so a plugin that has never run has no version.
+    pub fn as_known(&self) -> Vec<PluginInfo> {
+        self.modules.iter().map(|(module, active)| module.info(*active)).collect()
+    }
+
     /// Slow the first time, since a plugin that has never run must be compiled to give its version.
     pub fn describe(self) -> Vec<PluginInfo> {
         let describe = |(module, active): (Arc<Module>, bool)| {

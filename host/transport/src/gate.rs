@@ -14,6 +14,9 @@ use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 use crate::{Peer, now_ms};
 
+/// A supervisor or a load balancer has no credentials.
+const HEALTH_PATH: &str = "/grpc.health.v1.Health/";
+
 /// A port, and how its callers prove who they are. A bare socket takes them at their word.
 pub struct Listener {
     pub(crate) socket: TcpListener,
@@ -76,7 +79,8 @@ impl Gate {
     fn admit(&self, request: &mut Request) -> Result<(), String> {
         let peer = request.extensions().get::<Peer>().expect("each connection has one");
         let user = proved_user(&self.security, peer, request.headers())?;
-        if user.is_none() && !self.open.iter().any(|start| request.uri().path().starts_with(start)) {
+        let is_open = self.open.iter().chain(&[HEALTH_PATH]).any(|start| request.uri().path().starts_with(start));
+        if user.is_none() && !is_open {
             return Err(
                 "this cluster needs a bearer token or a certificate; set HEDDLE_CREDENTIALS to your folder".into()
             );

@@ -1,11 +1,14 @@
-//! How a daemon listens and serves gRPC or HTTP, and how it reads a call's metadata. Knows no particular service.
+//! How a daemon listens and serves gRPC or HTTP, and how it reads a call's metadata. Of services, it knows only gRPC's
+//! standard ones.
 
 mod connection;
 mod gate;
+mod health;
 mod http;
 mod listen;
 mod metadata;
 mod serve;
+mod services;
 mod sharing;
 mod web_address;
 
@@ -13,10 +16,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use connection::Peer;
 pub use gate::{Listener, client_tls, proved_user};
+pub use health::{Condition, Probe};
 pub use http::{Ends, serve_http};
 pub use listen::{address, bind, listen, listen_or_elsewhere};
 pub use metadata::{token, user};
 pub use serve::serve;
+pub use services::Services;
 pub use sharing::serve_sharing;
 pub use web_address::{WebAddress, WebKeys, is_https_only};
 

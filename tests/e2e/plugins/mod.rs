@@ -18,7 +18,7 @@ use crate::harness::{Cluster, Daemon, Keys, Output, Process, eventually, text, u
 const KINDS: [&str; 5] = ["scheduler", "order", "placement", "health", "executor"];
 
 /// The scripted plugin of this kind.
-fn fixture(kind: &str) -> Vec<u8> {
+pub fn fixture(kind: &str) -> Vec<u8> {
     static BUILD: Once = Once::new();
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     BUILD.call_once(|| assert!(Command::new(root.join("plugins/build")).arg("--fixtures").status().unwrap().success()));

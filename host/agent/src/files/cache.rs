@@ -198,6 +198,11 @@ impl Cache {
         keys.iter().map(|key| self.hold(&mut entries, key)).collect()
     }
 
+    /// Of all the copies that are whole.
+    pub fn bytes(&self) -> u64 {
+        lock(&self.entries).values().map(|entry| entry.record.bytes).sum()
+    }
+
     /// Forgets an application's own copies, which go with its folders. Blocks.
     pub fn forget(&self, app: AppId) {
         let app = app.to_string();

@@ -34,6 +34,7 @@ impl Cluster {
     /// Hands a container to whoever will start it, who must do so in time.
     pub(crate) fn acquire(&mut self, key: ContainerKey) -> Grant {
         self.container_event(key, ContainerEvent::Acquire);
+        self.container_counts.granted += 1;
         self.deadlines.set(Timer::NeverStarted(key), self.after(self.settings.container_expiry_ms));
         let ask_key = self.ask_of(&self.containers[key]);
         let ask = &mut self.asks[ask_key];
@@ -94,6 +95,7 @@ impl Cluster {
             return self.settle_ask(ask_key);
         }
         if exit.status == exit::PREEMPTED {
+            self.container_counts.preempted += 1;
             let record = &mut self.apps[facts.app].record;
             record.preempted_containers += 1;
             record.preempted_masters += u64::from(facts.master);

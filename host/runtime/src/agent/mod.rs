@@ -167,6 +167,11 @@ impl AgentPlugins {
         lock(&self.checks).run(now_ms, &*self.machine)
     }
 
+    /// What each has cost so far. It does not wait for a check that is running, and so marks none as active.
+    pub fn costs(&self) -> Vec<PluginInfo> {
+        lock(&self.source).library.inventory(&KINDS, &[], None).as_known()
+    }
+
     pub fn report(&self) -> Vec<PluginInfo> {
         let mut active = lock(&self.checks).modules();
         active.extend(lock(&self.executor).modules());

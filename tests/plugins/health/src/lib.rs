@@ -19,6 +19,7 @@ impl Plugin for Complains {
 
 impl Health for Complains {
     fn check(&mut self, _: Time, _: &dyn Probes) -> Verdict {
+        heddle_plugin_sdk::metrics::set("complaints", self.1.iter().count() as f64);
         self.0.strike();
         self.0.huge().or(self.1.clone()).map_or(Verdict::Healthy, Verdict::Unhealthy)
     }
