@@ -9,6 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
@@ -75,7 +76,7 @@ impl Shelf {
     pub fn put(&self, name: &str, record: &impl Serialize) -> Result<(), String> {
         let (path, draft) = (self.0.join(name), self.0.join(format!("{name}{DRAFT_SUFFIX}")));
         let bytes = serde_json::to_vec(&Versioned { version: FORMAT_VERSION, record }).map_err(io::Error::from);
-        let written = bytes.and_then(|bytes| fs::write(&draft, bytes)).and_then(|()| fs::rename(&draft, &path));
+        let written = bytes.and_then(|bytes| fs::write(&draft, bytes)).and_then(|()| replace(&draft, &path));
         written.map_err(|cause| format!("cannot write its state in {}: {cause}", path.display()))
     }
 
@@ -106,6 +107,15 @@ impl Shelf {
 
     pub fn remove(&self, name: &str) {
         remove(&self.0.join(name));
+    }
+}
+
+/// On a rename over an existing file, ext4 starts to write the new one to the disk, which takes milliseconds. A busy
+/// agent would wait for that after nearly every container. An exchange is as atomic, and leaves the disk alone.
+fn replace(draft: &Path, path: &Path) -> io::Result<()> {
+    match path.is_file().then(|| renameat_with(CWD, draft, CWD, path, RenameFlags::EXCHANGE)) {
+        Some(Ok(())) => fs::remove_file(draft),
+        Some(Err(_)) | None => fs::rename(draft, path),
     }
 }
 
