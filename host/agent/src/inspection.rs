@@ -54,8 +54,7 @@ impl Inspection for Handle {
         let dirs = Vec::from_iter(self.0.disks.log_dirs(id));
         let describe = |(name, size, file): (_, _, std::fs::File)| {
             let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
-            let since = modified.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-            v1::LogFile { name, size, modified: since.unwrap_or_default().as_millis() as u64 }
+            v1::LogFile { name, size, modified: modified.map_or(0, heddle_storage::millis) }
         };
         let files: Vec<_> = blocking(move || logs::files(dirs.into_iter()).map(describe).collect()).await;
         if files.is_empty() {

@@ -134,7 +134,6 @@ pub struct Context {
     target: Option<Name>,
     /// The caller's principal, once it has been accepted.
     peer: Option<String>,
-    is_complete: bool,
 }
 
 // SAFETY: MIT's objects belong to no thread, and it locks a credential for each use.
@@ -195,13 +194,7 @@ impl Credential {
 impl Context {
     /// With a `target`, the caller's side, whose first step takes no bytes.
     pub(crate) fn new(credential: Arc<Credential>, target: Option<&str>) -> Result<Context, String> {
-        Ok(Context {
-            handle: NONE,
-            credential,
-            target: target.map(Name::of).transpose()?,
-            peer: None,
-            is_complete: false,
-        })
+        Ok(Context { handle: NONE, credential, target: target.map(Name::of).transpose()?, peer: None })
     }
 
     /// Takes what the peer sent, and gives what to send to it.
@@ -224,12 +217,7 @@ impl Context {
         if !goes_on && self.target.is_none() {
             self.peer = Some(peer.text()?);
         }
-        self.is_complete = !goes_on;
         Ok(reply)
-    }
-
-    pub fn is_complete(&self) -> bool {
-        self.is_complete
     }
 
     /// Who has called, once that is proved.
