@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 use heddle_client::{Launch, Size, Submission};
-use heddle_config::units::mebibytes;
+
+use crate::values::{duration, memory_mb, resource};
 
 #[derive(Args)]
 pub struct JobOptions {
@@ -76,26 +77,7 @@ impl JobOptions {
     }
 }
 
-pub fn memory_mb(text: &str) -> Result<i64, String> {
-    mebibytes(text).and_then(|mb| if mb > 0 { Ok(mb) } else { Err("expected a size above zero".into()) })
-}
-
-pub fn resource(text: &str) -> Result<(String, i64), String> {
-    let parsed = text.split_once('=').and_then(|(name, amount)| Some((name.to_owned(), amount.parse().ok()?)));
-    let valid = parsed.filter(|(name, amount)| !name.is_empty() && *amount >= 0);
-    valid.ok_or_else(|| "expected a name and a whole number, such as yarn.io/gpu=1".into())
-}
-
 /// The API takes zero for no limit.
 fn lifetime(text: &str) -> Result<Duration, String> {
     duration(text).and_then(|time| if time.as_secs() > 0 { Ok(time) } else { Err("expected 1s or more".into()) })
-}
-
-/// A bare number is seconds, as in YARN's commands.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
-    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-    time.ok()
-        .filter(|time| *time <= LONGEST)
-        .ok_or_else(|| "expected a time such as 90s, 10m or 2h, under 100 years".into())
 }

@@ -1,12 +1,14 @@
 //! Owns the flags that say what a container is given besides its command.
 
-use std::fmt::Write;
-use std::time::UNIX_EPOCH;
-
 use clap::Args;
 use heddle_client::Launch;
 use heddle_client::v1::LocalResource;
 use heddle_client::v1::local_resource::{Kind, Visibility};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+
+use crate::values::since_1970_ms;
+
+const ENCODED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-');
 
 #[derive(Args)]
 pub struct LaunchOptions {
@@ -56,26 +58,17 @@ fn resource(text: &str, kind: Kind) -> Result<(String, LocalResource), String> {
     let mut resource = LocalResource { url: source.into(), kind: kind.into(), ..Default::default() };
     let own_name = if is_url {
         let last = source.split('?').next().unwrap_or_default().trim_end_matches('/').rsplit('/').next();
-        percent_encoding::percent_decode_str(last.unwrap_or_default()).decode_utf8_lossy().into_owned()
+        percent_decode_str(last.unwrap_or_default()).decode_utf8_lossy().into_owned()
     } else {
         let unreadable = |cause| format!("cannot read it: {cause}");
         let metadata = std::fs::metadata(source).map_err(unreadable)?;
         // A link keeps its own name, by which an archive's format is known.
         let path = std::path::absolute(source).map_err(unreadable)?;
         let path = if path.file_name().is_some() { path } else { path.canonicalize().map_err(unreadable)? };
-        resource.url = path.as_os_str().as_encoded_bytes().iter().fold("file://".into(), |mut url: String, &byte| {
-            _ = if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
-                url.write_char(byte.into())
-            } else {
-                write!(url, "%{byte:02X}")
-            };
-            url
-        });
+        resource.url = format!("file://{}", percent_encode(path.as_os_str().as_encoded_bytes(), ENCODED_IN_PATH));
         // A folder's time does not follow its files, so its copy cannot serve a later job.
-        let modified =
-            metadata.modified().ok().filter(|_| metadata.is_file()).and_then(|at| at.duration_since(UNIX_EPOCH).ok());
-        (resource.timestamp, resource.visibility) =
-            (modified.unwrap_or_default().as_millis() as u64, Visibility::Private.into());
+        resource.timestamp = metadata.modified().ok().filter(|_| metadata.is_file()).map_or(0, since_1970_ms);
+        resource.visibility = Visibility::Private.into();
         path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     };
     let endings = [".zip", ".jar", ".tar", ".tar.gz", ".tgz"];

@@ -1,6 +1,5 @@
 //! `heddle admin`, and the calls on the admin service that other groups share.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use anyhow::ensure;
@@ -11,20 +10,22 @@ use heddle_client::{Client, Connection};
 use serde_json::json;
 
 use super::{credentials, store};
-use crate::job_options::duration;
 use crate::output::table::{Fields, Table};
 use crate::output::{Format, json, terminal, text};
 use crate::target::{Address, Remote};
+use crate::values::duration;
 
 #[derive(Subcommand)]
 pub enum Command {
     #[command(flatten)]
     Live(Live),
     /// Show which manager is active, and which are on standby
+    #[command(after_help = "Example: heddle admin managers --address rm1,rm2")]
     Managers,
     #[command(flatten)]
     Store(store::Command),
     /// Make certificates for a cluster's hosts, and bearer tokens for its users
+    #[command(after_help = "Example: heddle admin credentials keys --host rm1 --host node1,10.0.0.11 --user ann")]
     Credentials(credentials::Args),
 }
 
@@ -32,9 +33,11 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum Live {
     /// Show the cluster's totals, and those of each partition
+    #[command(after_help = "Example: heddle admin status")]
     Status,
     /// Read the include and exclude lists again
     #[command(mut_arg("timeout", |timeout| timeout.requires("drain")))]
+    #[command(after_help = "Example: heddle admin refresh-nodes --drain --timeout 1h")]
     RefreshNodes {
         /// Let excluded nodes finish their work first
         #[arg(long)]
@@ -43,17 +46,25 @@ pub enum Live {
         limit: DrainLimit,
     },
     /// Read dynamic-resources.xml again
+    #[command(after_help = "Example: heddle admin refresh-resources")]
     RefreshResources,
     /// Add a label, which nodes can then be given
+    #[command(after_help = "Example: heddle admin add-label gpu --non-exclusive")]
     AddLabel {
+        /// The label's name
         label: String,
         /// Lend its idle room to jobs that ask for no label
         #[arg(long)]
         non_exclusive: bool,
     },
     /// Remove a label
-    RemoveLabel { label: String },
+    #[command(after_help = "Example: heddle admin remove-label gpu")]
+    RemoveLabel {
+        /// The label's name
+        label: String,
+    },
     /// Check the manager's books against each other, and fail if they differ
+    #[command(after_help = "Example: heddle admin audit")]
     Audit,
 }
 
@@ -164,16 +175,12 @@ async fn audit(client: &Client, format: Format) -> anyhow::Result<()> {
 }
 
 fn status(cluster: &ClusterInfo) -> Fields {
-    let by_state = |counts: &BTreeMap<String, u32>| {
-        let parts: Vec<_> = counts.iter().filter(|(_, n)| **n > 0).map(|(state, n)| format!("{n} {state}")).collect();
-        if parts.is_empty() { "none".into() } else { parts.join(", ") }
-    };
     let totals = cluster.totals.clone().unwrap_or_default();
     Fields::default()
         .with("Version", &cluster.version)
         .with("Started", text::moment(cluster.started))
-        .with("Nodes", by_state(&cluster.nodes))
-        .with("Applications", by_state(&cluster.applications))
+        .with("Nodes", text::by_state(&cluster.nodes))
+        .with("Applications", text::by_state(&cluster.applications))
         .with("Containers", format_args!("{} allocated, {} pending", totals.containers, totals.pending_containers))
         .with("Smallest container", text::resources(&cluster.min_allocation))
         .with("Largest container", text::resources(&cluster.max_allocation))
@@ -193,4 +200,5 @@ fn partitions(cluster: &ClusterInfo) -> Table<6> {
     });
     let all = (cluster.partitions.len() != 1).then(|| row("(all)".into(), &cluster.totals));
     Table::new(["PARTITION", "NODES", "TOTAL", "ALLOCATED", "AVAILABLE", "PENDING"], partitions.chain(all))
+        .sparing(&["AVAILABLE"])
 }

@@ -8,14 +8,16 @@ use heddle_client::v1::{Application, ApplicationState, Attempt, FinalStatus};
 use heddle_client::{Client, Filter, Submission};
 use heddle_core::{AppId, AttemptId};
 
-use crate::job_options::{JobOptions, duration};
+use crate::job_options::JobOptions;
 use crate::output::table::{Fields, Table};
 use crate::output::text::{self, Word};
 use crate::output::{Format, json};
+use crate::values::duration;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// List applications, the oldest first
+    #[command(after_help = "Example: heddle app list --state running,accepted --user ann")]
     List {
         /// Only those in these states, such as running,accepted
         #[arg(long = "state", value_name = "STATE", value_delimiter = ',', value_parser = ApplicationState::parse)]
@@ -37,10 +39,19 @@ pub enum Command {
         history: bool,
     },
     /// List the events that an application has published
-    Events { app: AppId },
+    #[command(after_help = "Example: heddle app events application_1700000000000_0001")]
+    Events {
+        /// The application's id
+        app: AppId,
+    },
     /// Show an application, its attempts and why it waits
-    Status { app: AppId },
+    #[command(after_help = "Example: heddle app status application_1700000000000_0001")]
+    Status {
+        /// The application's id
+        app: AppId,
+    },
     /// Run a command as an application master (AM), and print the application's id
+    #[command(after_help = "Example: heddle app submit --name nightly --memory 2g -- /opt/jobs/master --full")]
     Submit {
         #[command(flatten)]
         job: Box<JobOptions>,
@@ -52,28 +63,42 @@ pub enum Command {
         keep_containers: bool,
     },
     /// Kill an application and its containers
+    #[command(after_help = "Example: heddle app kill application_1700000000000_0001 --message 'wrong input'")]
     Kill {
+        /// The application's id
         app: AppId,
         /// Why, for its diagnostics
         #[arg(long)]
         message: Option<String>,
     },
     /// Move an application to another queue
-    Move { app: AppId, queue: String },
-    /// Change an application's priority. Higher numbers go first
-    Priority {
+    #[command(after_help = "Example: heddle app move application_1700000000000_0001 root.batch")]
+    Move {
+        /// The application's id
         app: AppId,
+        /// Its name or its path
+        queue: String,
+    },
+    /// Change an application's priority. Higher numbers go first
+    #[command(after_help = "Example: heddle app priority application_1700000000000_0001 5")]
+    Priority {
+        /// The application's id
+        app: AppId,
+        /// The new priority
         #[arg(allow_negative_numbers = true)]
         priority: i32,
     },
     /// Set how much longer an application may run
+    #[command(after_help = "Example: heddle app lifetime application_1700000000000_0001 2h")]
     Lifetime {
+        /// The application's id
         app: AppId,
         /// From now, such as 90s or 2h
         #[arg(value_parser = duration)]
         time: Duration,
     },
     /// Fail an attempt. Another follows if the application has any left
+    #[command(after_help = "Example: heddle app fail-attempt application_1700000000000_0001")]
     FailAttempt {
         /// An attempt, or an application for its newest
         #[arg(value_name = "ATTEMPT|APP")]
@@ -164,14 +189,21 @@ fn table(apps: &[Application]) -> Table<9> {
             app.name.clone(),
         ]
     });
-    Table::new(["ID", "USER", "QUEUE", "STATE", "RESULT", "DONE", "CONTAINERS", "AGE", "NAME"], rows)
+    Table::new(["ID", "USER", "QUEUE", "STATE", "RESULT", "DONE", "CONTAINERS", "AGE", "NAME"], rows).sparing(&[
+        "CONTAINERS",
+        "DONE",
+        "AGE",
+        "QUEUE",
+        "RESULT",
+        "USER",
+    ])
 }
 
 fn result(app: &Application) -> &'static str {
     if app.final_status() == FinalStatus::Undefined { "" } else { app.final_status().word() }
 }
 
-fn status(app: &Application) -> Fields {
+pub fn status(app: &Application) -> Fields {
     let fields = Fields::default()
         .with("Application", &app.id)
         .with("Name", &app.name)
@@ -197,7 +229,7 @@ fn status(app: &Application) -> Fields {
 
 /// Nothing where logs are not aggregated.
 fn logs(app: &Application) -> String {
-    let state = app.log_state().as_str_name().trim_start_matches("LOG_STATE_");
+    let state = app.log_state().word();
     if app.log_state == 0 { String::new() } else { format!("{state}\n{}", app.log_problem).trim_end().into() }
 }
 

@@ -12,6 +12,7 @@ use crate::output::{Format, json};
 #[derive(Subcommand)]
 pub enum Command {
     /// List live containers
+    #[command(after_help = "Example: heddle container list application_1700000000000_0001 --history")]
     List {
         /// Only this application's
         app: Option<AppId>,
@@ -23,10 +24,17 @@ pub enum Command {
         history: bool,
     },
     /// Show a container
-    Status { container: ContainerId },
-    /// Send a container a signal
-    Signal {
+    #[command(after_help = "Example: heddle container status container_1700000000000_0001_01_000002")]
+    Status {
+        /// The container's id
         container: ContainerId,
+    },
+    /// Send a container a signal
+    #[command(after_help = "Example: heddle container signal container_1700000000000_0001_01_000002 quit")]
+    Signal {
+        /// The container's id
+        container: ContainerId,
+        /// What to send
         #[arg(ignore_case = true)]
         signal: Signal,
     },
@@ -92,7 +100,7 @@ fn table(containers: &[Container]) -> Table<6> {
             text::resources(&container.size),
         ]
     });
-    Table::new(["ID", "NODE", "STATE", "ROLE", "AGE", "SIZE"], rows)
+    Table::new(["ID", "NODE", "STATE", "ROLE", "AGE", "SIZE"], rows).sparing(&["AGE", "ROLE"])
 }
 
 fn status(container: &Container) -> Fields {

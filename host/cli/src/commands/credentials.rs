@@ -7,9 +7,9 @@ use heddle_security::CREDENTIALS_KEY;
 use heddle_security::issue::{Authority, check_host, check_user};
 use serde_json::json;
 
-use crate::job_options::duration;
 use crate::output::Format;
 use crate::output::table::Table;
+use crate::values::duration;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("holders").required(true).multiple(true))]
@@ -48,7 +48,7 @@ pub fn execute(Args { dir, hosts, users, lifetime }: Args, format: Format) -> an
     let rows = rows.into_iter().map(|(kind, name, folder, id)| {
         [kind.into(), name, id.unwrap_or_else(|| "-".into()), folder.display().to_string()]
     });
-    let table = Table::new(["KIND", "NAME", "TOKEN ID", "FOLDER"], rows);
+    let table = Table::new(["KIND", "NAME", "TOKEN ID", "FOLDER"], rows).sparing(&["TOKEN ID"]);
     let advice = format!(
         "Copy each host's folder to it, and name that in {CREDENTIALS_KEY}.\n\
          Give each user theirs, to name in HEDDLE_CREDENTIALS.\n\

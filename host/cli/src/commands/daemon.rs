@@ -17,6 +17,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::adapters::Adapters;
 use crate::in_process::{Cluster, temporary_folder};
+use crate::output::log::{self, LogOption};
 use crate::output::terminal::{self, Stream};
 use crate::output::text::counted;
 use crate::signals::StopSignals;
@@ -29,6 +30,8 @@ pub struct ManagerArgs {
     /// Where it keeps its state [default: ~/.local/state/heddle/manager]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    log: LogOption,
 }
 
 #[derive(Args)]
@@ -38,6 +41,8 @@ pub struct AgentArgs {
     /// Where it keeps containers' files and logs [default: ~/.local/state/heddle/agent]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    log: LogOption,
 }
 
 #[derive(Args)]
@@ -50,11 +55,13 @@ pub struct LocalArgs {
     /// Where the daemons keep their files [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    log: LogOption,
 }
 
 pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
-    terminal::start_log(LevelFilter::INFO);
+    args.log.start(LevelFilter::INFO);
     let config = args.conf.load()?;
     let runtime = Runtime::new(&config)?;
     let manager = Manager::start(config.clone(), &data_folder(args.data, "manager")?, runtime).await?;
@@ -71,7 +78,7 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
 
 pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
-    terminal::start_log(LevelFilter::INFO);
+    args.log.start(LevelFilter::INFO);
     let config = args.target.conf.load()?;
     let address = args.target.address()?;
     let runtime = Runtime::new(&config)?;
@@ -84,7 +91,7 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
 
 pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
-    terminal::start_log(LevelFilter::WARN);
+    args.log.start(LevelFilter::WARN);
     let config = args.conf.load()?;
     let temporary;
     let data = match &args.data {
@@ -115,7 +122,7 @@ async fn serve(cluster: &mut Cluster, config: Config, count: u16) -> anyhow::Res
     announce(format_args!("To run jobs on it: export HEDDLE_ADDRESS={address}"));
     announce_web(&adapters);
     loop {
-        terminal::say(format_args!("an agent has stopped: {:#}", cluster.agent_failure().await));
+        log::failure(&format!("an agent has stopped: {:#}", cluster.agent_failure().await));
     }
 }
 

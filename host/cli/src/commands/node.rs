@@ -9,22 +9,25 @@ use heddle_client::v1::{self, AdminResponse, Node, NodeState};
 use heddle_core::NodeId;
 
 use super::admin::{DrainLimit, call, confirm};
-use crate::job_options::{duration, memory_mb, resource};
 use crate::output::table::{Fields, Table};
 use crate::output::text::{self, Word};
 use crate::output::{Format, json};
+use crate::values::{duration, memory_mb, pair, resource};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// List nodes
+    #[command(after_help = "Example: heddle node list --state unhealthy,lost")]
     List {
         /// Only those in these states, such as unhealthy,lost
         #[arg(long = "state", value_name = "STATE", value_delimiter = ',', value_parser = NodeState::parse)]
         states: Vec<NodeState>,
     },
     /// Show a node
+    #[command(after_help = "Example: heddle node status node1")]
     Status(Which),
     /// Let a node finish its work, and then take it out
+    #[command(after_help = "Example: heddle node drain node1 --timeout 30m")]
     Drain {
         #[command(flatten)]
         which: Which,
@@ -32,12 +35,16 @@ pub enum Command {
         limit: DrainLimit,
     },
     /// Take a node out at once, and kill its containers
+    #[command(after_help = "Example: heddle node decommission node1")]
     Decommission(Which),
     /// Undo a drain or a decommission
+    #[command(after_help = "Example: heddle node recommission node1")]
     Recommission(Which),
     /// Change what a node offers
+    #[command(after_help = "Example: heddle node resize node1 --memory 48g --vcores 12")]
     Resize(Resize),
     /// Put a node in a partition
+    #[command(after_help = "Example: heddle node label node1 gpu")]
     Label {
         #[command(flatten)]
         which: Which,
@@ -49,11 +56,12 @@ pub enum Command {
         remove: bool,
     },
     /// Set or remove a host's attributes
+    #[command(after_help = "Example: heddle node attribute node1 os=debian --remove zone")]
     Attribute {
         #[command(flatten)]
         which: Which,
         /// An attribute to set
-        #[arg(value_name = "NAME=VALUE", required_unless_present = "remove", value_parser = attribute)]
+        #[arg(value_name = "NAME=VALUE", required_unless_present = "remove", value_parser = pair)]
         set: Vec<(String, String)>,
         /// An attribute to remove
         #[arg(long, value_name = "NAME")]
@@ -85,10 +93,6 @@ pub struct Resize {
     /// Kill the containers that no longer fit after this long [default: never]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     overcommit_timeout: Option<Duration>,
-}
-
-fn attribute(text: &str) -> Result<(String, String), String> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or_else(|| "expected NAME=VALUE".into())
 }
 
 pub async fn execute(command: Command, client: &Client, format: Format) -> anyhow::Result<()> {
@@ -186,10 +190,15 @@ fn table(nodes: &[Node]) -> Table<8> {
             node.health_report.clone(),
         ]
     });
-    Table::new(["ID", "STATE", "RACK", "LABEL", "CONTAINERS", "MEMORY", "VCORES", "PROBLEM"], rows)
+    Table::new(["ID", "STATE", "RACK", "LABEL", "CONTAINERS", "MEMORY", "VCORES", "PROBLEM"], rows).sparing(&[
+        "RACK",
+        "CONTAINERS",
+        "LABEL",
+        "VCORES",
+    ])
 }
 
-fn status(node: &Node) -> Fields {
+pub fn status(node: &Node) -> Fields {
     let load = node.utilization.map(|load| format!("{}, {:.1} cores", text::memory(load.memory_mb as i64), load.cores));
     let attributes: Vec<_> = node.attributes.iter().map(|(name, value)| format!("{name}={value}")).collect();
     Fields::default()

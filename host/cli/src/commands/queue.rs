@@ -13,8 +13,10 @@ use crate::output::{Format, json};
 #[derive(Subcommand)]
 pub enum Command {
     /// List queues, with their shares and what they use
+    #[command(after_help = "Example: heddle queue list --json")]
     List,
     /// Read the queues' settings again. If any is refused, none is taken
+    #[command(after_help = "Example: heddle queue refresh")]
     Refresh,
 }
 
@@ -61,5 +63,9 @@ fn table(queues: &[Queue]) -> Table<8> {
             ]);
         }
     }
-    Table::new(["QUEUE", "STATE", "APPS", "CAPACITY", "GUARANTEED", "MAXIMUM", "USED", "PENDING"], rows)
+    Table::new(["QUEUE", "STATE", "APPS", "CAPACITY", "GUARANTEED", "MAXIMUM", "USED", "PENDING"], rows).sparing(&[
+        "MAXIMUM",
+        "GUARANTEED",
+        "CAPACITY",
+    ])
 }

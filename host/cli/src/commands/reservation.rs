@@ -10,9 +10,9 @@ use heddle_client::v1::{self, Reservation, ReservationDefinition};
 use heddle_client::{Client, Connection};
 use serde_json::{Value, json};
 
-use crate::job_options::{duration, memory_mb};
 use crate::output::table::Table;
 use crate::output::{Format, text};
+use crate::values::{duration, memory_mb, since_1970_ms};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -26,18 +26,26 @@ pub enum Command {
         definition: Definition,
     },
     /// Replace a reservation. If the new one does not fit, the old one stands
+    #[command(after_help = "Example: heddle reservation update reservation_1700000000000_0001 --stage count=4,for=1h")]
     Update {
+        /// The reservation's id
         id: String,
         #[command(flatten)]
         definition: Definition,
     },
     /// List the reservations that are not over
+    #[command(after_help = "Example: heddle reservation list --queue root.planned")]
     List {
+        /// Only those in this queue
         #[arg(long)]
         queue: Option<String>,
     },
     /// Give a reservation up. Its applications run on, with no guarantee
-    Delete { id: String },
+    #[command(after_help = "Example: heddle reservation delete reservation_1700000000000_0001")]
+    Delete {
+        /// The reservation's id
+        id: String,
+    },
 }
 
 #[derive(Args)]
@@ -58,7 +66,8 @@ pub struct Definition {
     /// Repeat it at this interval, such as 24h
     #[arg(long, value_name = "TIME", value_parser = duration)]
     every: Option<Duration>,
-    #[arg(long, default_value = "")]
+    /// A name to know it by
+    #[arg(long, default_value = "", hide_default_value = true)]
     name: String,
 }
 
@@ -99,9 +108,8 @@ impl From<Definition> for ReservationDefinition {
 
 fn moment(text: &str) -> Result<u64, String> {
     let time = duration(text).map(|wait| SystemTime::now() + wait).or_else(|_| humantime::parse_rfc3339_weak(text));
-    let since_1970 = time.ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    Ok(since_1970.ok_or("expected a time from now such as 2h, or one in UTC such as 2030-01-31T22:00:00Z")?.as_millis()
-        as u64)
+    time.map(since_1970_ms)
+        .map_err(|_| "expected a time from now such as 2h, or one in UTC such as 2030-01-31T22:00:00Z".into())
 }
 
 fn stage(text: &str) -> Result<Stage, String> {
@@ -180,4 +188,5 @@ fn table(reservations: &[Reservation]) -> Table<8> {
         [it.id.clone(), name, it.user.clone(), it.queue.clone(), start, length, every, size]
     });
     Table::new(["RESERVATION", "NAME", "USER", "QUEUE", "START", "FOR", "EVERY", "ROOM"], rows)
+        .sparing(&["USER", "QUEUE", "NAME", "EVERY"])
 }

@@ -14,13 +14,17 @@ use crate::output::text::counted;
 #[derive(Subcommand)]
 pub enum Command {
     /// Copy the manager's store to a new file, whether or not the manager runs
+    #[command(after_help = "Example: heddle admin backup monday.backup --data /var/lib/heddle/manager")]
     Backup {
+        /// The file to make
         file: PathBuf,
         #[command(flatten)]
         data: Data,
     },
     /// Fill the store from a backup, while no manager runs
+    #[command(after_help = "Example: heddle admin restore monday.backup --replace")]
     Restore {
+        /// A file that `admin backup` has made
         file: PathBuf,
         /// Discard what is in the store
         #[arg(long)]
@@ -29,6 +33,7 @@ pub enum Command {
         data: Data,
     },
     /// Remove a record that the manager has refused, while no manager runs
+    #[command(after_help = "Example: heddle admin drop-record NAME --data /var/lib/heddle/manager")]
     DropRecord {
         /// As the manager's message gives it
         name: String,

@@ -7,10 +7,14 @@ use serde_json::{Value, json};
 
 use super::text::{Word, is_control};
 
-/// With every control character escaped, where JSON itself asks that only of those below a space.
 pub fn to_text(value: &Value) -> String {
+    escape_controls(&format!("{value:#}\n"))
+}
+
+/// The same JSON with every control character escaped, where JSON itself asks that only of those below a space.
+pub fn escape_controls(json: &str) -> String {
     let mut text = String::new();
-    for c in format!("{value:#}\n").chars() {
+    for c in json.chars() {
         if c != '\n' && is_control(c) {
             let _ = write!(text, "\\u{:04x}", u32::from(c));
         } else {
@@ -53,7 +57,7 @@ pub fn application(app: &v1::Application) -> Value {
     let mut json = listed_application(app);
     json["attempts"] = list(&app.attempts, attempt);
     json["node_ids"] = json!(app.node_ids);
-    json["log_state"] = json!(app.log_state().as_str_name().trim_start_matches("LOG_STATE_"));
+    json["log_state"] = json!(app.log_state().word());
     json["log_problem"] = json!(app.log_problem);
     json["waiting"] = json!(app.waiting);
     json

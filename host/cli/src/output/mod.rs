@@ -1,8 +1,10 @@
 //! Owns what the command prints: tables for people and JSON for programs. No text from the cluster reaches a terminal
 //! without passing through [`text::printable`].
 
+pub mod columns;
 pub mod json;
 pub mod lines;
+pub mod log;
 pub mod table;
 pub mod terminal;
 pub mod text;

@@ -2,12 +2,15 @@
 
 use std::fmt::{self, Display};
 
+use super::columns::{Columns, Fitted, cut};
+use super::terminal;
 use super::text::printable;
 
-/// A longer cell overflows its column, and leaves the other rows as they are.
-const MAX_COLUMN_CHARS: usize = 64;
-
-pub struct Table<const N: usize>(Vec<[String; N]>);
+/// It fits stdout if that is a terminal, and is whole otherwise.
+pub struct Table<const N: usize> {
+    columns: Columns,
+    spare: Vec<&'static str>,
+}
 
 /// Names and values, one to a line. Empty values are left out.
 #[derive(Default)]
@@ -15,24 +18,28 @@ pub struct Fields(Vec<(&'static str, String)>);
 
 impl<const N: usize> Table<N> {
     pub fn new(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Table<N> {
-        let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell)));
-        Table([headings.map(str::to_owned)].into_iter().chain(rows).collect())
+        Table { columns: Columns::new(&headings, rows), spare: Vec::new() }
+    }
+
+    /// Names the columns that a narrow terminal can best do without, the first to go first.
+    pub fn sparing(self, spare: &[&'static str]) -> Table<N> {
+        Table { spare: spare.into(), ..self }
     }
 }
 
 impl<const N: usize> Display for Table<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let widest = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let widths: Vec<usize> = (0..N - 1).map(|column| widest(column).min(MAX_COLUMN_CHARS)).collect();
-        for row in &self.0 {
-            // Every cell has a word, so that `awk` counts columns alike on each row.
-            let cells = row.each_ref().map(|cell| if cell.is_empty() { "-" } else { cell });
-            for (cell, &width) in cells.iter().zip(&widths) {
-                write!(f, "{cell:width$}  ")?;
-            }
-            writeln!(f, "{}", cells[N - 1])?;
-        }
-        Ok(())
+        let Some(terminal::Size { width, .. }) = terminal::size() else {
+            return self.columns.whole().iter().try_for_each(|line| writeln!(f, "{line}"));
+        };
+        let Fitted { lines, dropped, is_cut } = self.columns.within(width, &self.spare);
+        lines.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        let lack = match dropped.join(", ") {
+            _ if dropped.is_empty() && !is_cut => return Ok(()),
+            names if names.is_empty() => names,
+            names => format!(", with {names}"),
+        };
+        writeln!(f, "{}", cut(&format!("(Cut to fit. Add `| cat` for all of it{lack}.)"), width))
     }
 }
 
@@ -59,12 +66,6 @@ impl Display for Fields {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn columns_line_up_whatever_the_cells_hold() {
-        let table = Table::new(["A", "B"], [["é\n", ""], ["", "x"]].map(|row| row.map(String::from)));
-        assert_eq!(table.to_string(), "A    B\né\\n  -\n-    x\n");
-    }
 
     #[test]
     fn the_later_lines_of_a_value_cannot_pass_for_fields() {

@@ -1,4 +1,4 @@
-//! Owns stdout and stderr: a reader that has gone, the progress bar that output must not tear, and the log.
+//! Owns stdout and stderr: their size, a reader that has gone, and the progress bar that output must not tear.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -6,8 +6,6 @@ use std::sync::OnceLock;
 
 use anyhow::Context;
 use indicatif::ProgressBar;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
 
 use super::text::printable;
 
@@ -31,6 +29,18 @@ impl Stream {
             Stream::Stderr => io::stderr().is_terminal(),
         }
     }
+}
+
+/// In characters.
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub width: usize,
+    pub height: usize,
+}
+
+/// That of stdout, if it is a terminal that knows it.
+pub fn size() -> Option<Size> {
+    console::Term::stdout().size_checked().map(|(rows, columns)| Size { width: columns.into(), height: rows.into() })
 }
 
 /// Has all later output printed above `bar`.
@@ -58,24 +68,4 @@ pub fn write(stream: Stream, bytes: &[u8]) -> anyhow::Result<()> {
 pub fn say(message: impl Display) {
     let words: Vec<_> = message.to_string().lines().map(|line| printable(line.trim())).collect();
     let _ = write(Stream::Stderr, format!("heddle: {}\n", words.join(" ")).as_bytes());
-}
-
-/// Sends the log to stderr. `HEDDLE_LOG` overrides `level`.
-pub fn start_log(level: LevelFilter) {
-    let filter = EnvFilter::builder().with_default_directive(level.into()).with_env_var("HEDDLE_LOG").from_env_lossy();
-    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_target(false).with_writer(|| Log).init();
-}
-
-/// Is given one whole event at a time, and keeps it to one line, so that no name in it can forge another.
-struct Log;
-
-impl Write for Log {
-    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let _ = write(Stream::Stderr, (printable(String::from_utf8_lossy(event).trim_end()) + "\n").as_bytes());
-        Ok(event.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

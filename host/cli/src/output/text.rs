@@ -1,5 +1,6 @@
 //! Owns how single values read to people.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use heddle_client::v1::{self, Resources};
@@ -47,6 +48,7 @@ words! {
     AttemptState: "ATTEMPT_STATE_",
     ContainerState: "CONTAINER_STATE_",
     FinalStatus: "FINAL_STATUS_",
+    LogState: "LOG_STATE_",
     NodeState: "NODE_STATE_",
     QueueState: "QUEUE_STATE_",
 }
@@ -74,6 +76,12 @@ pub fn resources(resources: &Option<Resources>) -> String {
 pub fn counted(count: impl Into<i64>, noun: &str) -> String {
     let count = count.into();
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `2 LOST, 40 RUNNING`.
+pub fn by_state(counts: &BTreeMap<String, u32>) -> String {
+    let parts: Vec<_> = counts.iter().filter(|(_, n)| **n > 0).map(|(state, n)| format!("{n} {state}")).collect();
+    if parts.is_empty() { "none".into() } else { parts.join(", ") }
 }
 
 pub fn percent(fraction: f64) -> String {

@@ -21,7 +21,7 @@ use tracing::level_filters::LevelFilter;
 use self::progress::Progress;
 use crate::in_process::{Cluster, temporary_folder};
 use crate::job_options::JobOptions;
-use crate::output::terminal;
+use crate::output::{log, terminal};
 use crate::signals::StopSignals;
 use crate::target::{Address, Target};
 
@@ -51,7 +51,7 @@ pub struct Args {
 pub async fn execute(args: Args) -> anyhow::Result<ExitCode> {
     args.job.extras.check()?;
     let mut signals = StopSignals::catch()?;
-    terminal::start_log(LevelFilter::WARN);
+    log::start(LevelFilter::WARN);
     if let Some(address) = args.target.named()? {
         return supervise(&args, &address, "", &mut signals).await;
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use heddle_client::v1::Grant;
 use heddle_client::{Ask, Constraint};
 
-use crate::job_options::duration;
+use crate::values::duration;
 
 /// What a job's tasks are tagged with if it has a constraint and names no tag.
 const DEFAULT_TAG: &str = "task";

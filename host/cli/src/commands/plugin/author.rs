@@ -12,12 +12,14 @@ use tracing::level_filters::LevelFilter;
 
 use crate::output::table::Fields;
 use crate::output::terminal::{self, Stream};
-use crate::output::{Format, text};
+use crate::output::{Format, log, text};
 use crate::target::ConfOption;
+use crate::values::pair;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Make a project with a working plugin and its tests
+    #[command(after_help = "Example: heddle plugin new --kind order --lang rust shortest-first")]
     New {
         /// scheduler, order, placement, health or executor
         #[arg(long)]
@@ -29,11 +31,14 @@ pub enum Command {
         dir: PathBuf,
     },
     /// Build a project into DIR/build/NAME.wasm
+    #[command(after_help = "Example: heddle plugin build shortest-first")]
     Build {
+        /// The project's folder
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
     /// Check a plugin against its kind's contract. A project is built first, and its own tests are run too
+    #[command(after_help = "Example: heddle plugin test shortest-first")]
     Test {
         #[command(flatten)]
         which: Which,
@@ -45,8 +50,10 @@ pub enum Command {
         grant: Vec<String>,
     },
     /// Show a plugin's kind, version, ABI, settings and the grants that it needs
+    #[command(after_help = "Example: heddle plugin inspect shortest-first.wasm")]
     Inspect(Which),
     /// Print the contract between Heddle and its plugins, as Markdown
+    #[command(after_help = "Example: heddle plugin reference > plugins.md")]
     Reference,
 }
 
@@ -56,12 +63,8 @@ pub struct Which {
     #[arg(default_value = ".")]
     plugin: PathBuf,
     /// One of the plugin's own settings
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
-}
-
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it is not of the form KEY=VALUE")
 }
 
 /// `plugin` itself, or what the project there was last built into.
@@ -98,7 +101,7 @@ pub fn execute(command: Command, conf: &ConfOption, format: Format) -> anyhow::R
             let project = which.plugin.is_dir().then(|| Project::open(&which.plugin)).transpose()?;
             project.iter().try_for_each(|project| project.build().map(drop))?;
             // The plugin's own warnings, and its backtrace if it traps.
-            terminal::start_log(LevelFilter::WARN);
+            log::start(LevelFilter::WARN);
             test(&which.load(conf, grant)?, project.as_ref(), seed, format)
         }
         Command::Inspect(which) => inspect(which.load(conf, Vec::new())?.inspect()?, format),

@@ -21,6 +21,7 @@ const MAX_UPLOAD_MB: u64 = 31;
 #[derive(Subcommand)]
 pub enum Command {
     /// Put a plugin in force, in the manager or on its agents, and keep the version that it replaces
+    #[command(after_help = "Example: heddle plugin install gpus.wasm --percent 10")]
     Install {
         #[command(flatten)]
         upload: Upload,
@@ -32,6 +33,7 @@ pub enum Command {
         kind: Option<Kind>,
     },
     /// Go back to what served before an installed plugin's present version
+    #[command(after_help = "Example: heddle plugin rollback gpus")]
     Rollback {
         #[command(flatten)]
         which: Which,
@@ -40,6 +42,7 @@ pub enum Command {
         to: Option<String>,
     },
     /// Remove an installed plugin, with all its versions
+    #[command(after_help = "Example: heddle plugin remove gpus")]
     Remove(Which),
 }
 
@@ -54,6 +57,7 @@ pub struct Upload {
 
 #[derive(Args)]
 pub struct Which {
+    /// The plugin's name
     name: String,
     /// Needed only if plugins of several kinds have the name
     #[arg(long)]

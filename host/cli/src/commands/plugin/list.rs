@@ -39,7 +39,8 @@ pub async fn list(client: &Client, by_node: bool, format: Format) -> anyhow::Res
         let faults = group.iter().map(|plugin| plugin.faults).sum::<u64>().to_string();
         [kind, name, version, place, if active { "yes" } else { "no" }.into(), faults, source, problem]
     });
-    let table = Table::new(["KIND", "NAME", "VERSION", "WHERE", "ACTIVE", "FAULTS", "SOURCE", "PROBLEM"], rows);
+    let table = Table::new(["KIND", "NAME", "VERSION", "WHERE", "ACTIVE", "FAULTS", "SOURCE", "PROBLEM"], rows)
+        .sparing(&["VERSION", "SOURCE", "FAULTS"]);
     format.show(json::list(&plugins, json::plugin), table)
 }
 
@@ -72,7 +73,8 @@ pub async fn stats(client: &Client, format: Format) -> anyhow::Result<()> {
         ]
     });
     let headings = ["KIND", "NAME", "WHERE", "CALLS", "MEAN", "LONGEST", "MEMORY", "FAULTS", "REFUSED", "METRICS"];
-    format.show(json::list(&plugins, json::plugin), Table::new(headings, rows))
+    format
+        .show(json::list(&plugins, json::plugin), Table::new(headings, rows).sparing(&["REFUSED", "MEMORY", "LONGEST"]))
 }
 
 pub fn history_json(PluginHistory { kind, name, versions, current, trial, trial_nodes }: &PluginHistory) -> Value {
@@ -100,6 +102,7 @@ pub async fn history(client: &Client, format: Format) -> anyhow::Result<()> {
             [kind, name, version.clone(), format!("{digest:.12}"), text::moment(*installed), user.clone(), state]
         })
     });
-    let table = Table::new(["KIND", "NAME", "VERSION", "DIGEST", "INSTALLED", "BY", "STATE"], rows);
+    let table = Table::new(["KIND", "NAME", "VERSION", "DIGEST", "INSTALLED", "BY", "STATE"], rows)
+        .sparing(&["BY", "INSTALLED"]);
     format.show(json::list(&plugins, history_json), table)
 }

@@ -31,18 +31,22 @@ enum Command {
 #[derive(Subcommand)]
 enum Remote {
     /// Run a candidate on the cluster's live inputs without acting on its answers, and show where it would differ
+    #[command(after_help = "Example: heddle plugin shadow shortest-first.wasm --name fifo --for 10m")]
     Shadow(shadow::Args),
     #[command(flatten)]
     Change(install::Command),
     /// List the plugins of the manager and its agents
+    #[command(after_help = "Example: heddle plugin list --nodes")]
     List {
         /// Give each node a row of its own
         #[arg(long)]
         nodes: bool,
     },
     /// Show what each plugin has cost, and its own figures
+    #[command(after_help = "Example: heddle plugin stats")]
     Stats,
     /// List the versions of the installed plugins
+    #[command(after_help = "Example: heddle plugin history")]
     History,
 }
 

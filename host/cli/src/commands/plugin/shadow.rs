@@ -19,12 +19,12 @@ pub struct Args {
     #[command(flatten)]
     upload: Upload,
     /// How long to run. Ctrl-C ends it sooner
-    #[arg(long = "for", value_name = "TIME", default_value = "1m", value_parser = humantime::parse_duration)]
+    #[arg(long = "for", value_name = "TIME", default_value = "1m", value_parser = crate::values::duration)]
     duration: Duration,
 }
 
 pub async fn execute(Args { upload, duration }: Args, client: &Client, format: Format) -> anyhow::Result<()> {
-    let ((file, component), duration_ms) = (upload.read()?, duration.as_millis().try_into().unwrap_or(u64::MAX));
+    let ((file, component), duration_ms) = (upload.read()?, duration.as_millis() as u64);
     let request = ShadowRequest { component: Some(component), duration_ms };
     let mut reports = client.call(|link| async { PluginsClient::new(link).shadow(request).await }).await?;
     let first = next(&mut reports).await.with_context(|| format!("{file} cannot be shadowed"))?;

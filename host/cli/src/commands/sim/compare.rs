@@ -15,10 +15,10 @@ use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
 use super::{page, span};
-use crate::job_options::{duration, memory_mb};
 use crate::output::table::Table;
 use crate::output::text::{percent, printable};
-use crate::output::{Format, terminal};
+use crate::output::{Format, log};
+use crate::values::{duration, memory_mb};
 
 const DEFAULT_NODES: u32 = 100;
 
@@ -57,6 +57,7 @@ pub struct Args {
 #[group(conflicts_with = "workload")]
 #[command(next_help_heading = "With no workload")]
 struct Made {
+    /// The same seed makes the same workload
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// How many containers its jobs have in all
@@ -132,7 +133,7 @@ impl Args {
 }
 
 pub fn execute(args: Args) -> anyhow::Result<()> {
-    terminal::start_log(LevelFilter::WARN);
+    log::start(LevelFilter::WARN);
     let (runtime, variants) = args.variants()?;
     // Each is judged before any is played.
     let start = |Variant { name, config, plugins }| {
