@@ -143,7 +143,7 @@ fn unhealthy_nodes() {
     // The scheduler now sees only a full cluster.
     let _well = cluster.add_agent(&[]);
     until("the healthy node is full", || stuck.started() == 1);
-    assert_eq!(named(&cluster, "unhealthy-nodes", "of the 1 with room for"), "the node's health check");
+    assert_eq!(named(&cluster, "unhealthy-nodes", "and 1 unhealthy node has"), "the node's health check");
     named(&cluster, "unhealthy-nodes", "the fan has stopped");
     stuck.is_freed_by(|| cluster.sandbox.write("news", ""));
 }

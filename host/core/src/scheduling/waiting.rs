@@ -93,9 +93,12 @@ impl Cluster {
         }
         let has_room = |node: &&Node| node.state == NodeState::Unhealthy && ask.facts.size.fits_in(&node.size);
         let mut closed = self.nodes_in_reach(&ask.facts).filter(has_room);
-        let (first, count) = (closed.next()?, 1 + closed.count());
-        let size = self.settings.resources.show(&ask.facts.size);
-        Some(unhealthy(format!("No node is healthy, of the {count} with room for {size}"), first))
+        let first = closed.next()?;
+        let others = match closed.count() {
+            0 => "1 unhealthy node has".into(),
+            more => format!("{} unhealthy nodes have", 1 + more),
+        };
+        Some(unhealthy(format!("The healthy nodes have no room for its next container, and {others}"), first))
     }
 
     /// What the ledger would refuse, whatever the scheduler proposed.

@@ -46,7 +46,7 @@ fn each_scheduler_names_what_is_wrong_with_the_nodes() {
         );
         cured(
             fresh().then("node n3\n unhealthy n3\n ask y count=16\n ask x"),
-            &["No node is healthy, of the 1 with room for", "127.0.1.3:8041 reports: bad disk"],
+            &["no room for its next container, and 1 unhealthy node has", "127.0.1.3:8041 reports: bad disk"],
             by("healthy n3"),
         );
         cured(
