@@ -40,7 +40,6 @@ pub struct Entry {
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     dir: Option<PathBuf>,
-    files: Vec<PathBuf>,
     /// Values before substitution, so that a later `set` reaches those that refer to its key.
     written: BTreeMap<String, Entry>,
     entries: BTreeMap<String, Entry>,
@@ -53,8 +52,8 @@ pub struct Config {
 
 #[derive(Debug, Default)]
 struct Reads {
-    /// By a typed read, whether or not the key was set.
-    asked: BTreeSet<String>,
+    /// By a typed read, whether or not the key was set. Each has the default that its first reader gave, if any.
+    asked: BTreeMap<String, Option<String>>,
     marked: BTreeSet<String>,
     texts: BTreeMap<PathBuf, String>,
 }
@@ -96,9 +95,9 @@ impl Config {
         config
     }
 
-    fn from_layers(dir: Option<PathBuf>, Layers { entries, files, warnings, .. }: Layers) -> Config {
+    fn from_layers(dir: Option<PathBuf>, Layers { entries, warnings, .. }: Layers) -> Config {
         let file_warning_count = warnings.len();
-        let mut config = Config { dir, files, written: entries, warnings, file_warning_count, ..Config::default() };
+        let mut config = Config { dir, written: entries, warnings, file_warning_count, ..Config::default() };
         config.substitute();
         config
     }
@@ -106,11 +105,6 @@ impl Config {
     /// The config folder, as an absolute path with its symbolic links left in.
     pub fn dir(&self) -> Option<&Path> {
         self.dir.as_deref()
-    }
-
-    /// Every file that was read, includes too, in order.
-    pub fn files(&self) -> &[PathBuf] {
-        &self.files
     }
 
     /// What was accepted, but is unlikely to do what its writer meant.
@@ -160,8 +154,13 @@ impl Config {
 
     /// The value, not trimmed, or `None` if it is unset or empty. Marks the key as read, for every clone.
     pub fn raw(&self, key: &str) -> Option<&str> {
-        self.reads().asked.insert(current_name(key).to_owned());
+        self.ask(key, None);
         self.entry(key).map(|entry| entry.value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    /// Every key that has been read, set or not. A flag or a number comes with its reader's default.
+    pub fn asked(&self) -> BTreeMap<String, Option<String>> {
+        self.reads().asked.clone()
     }
 
     /// The text of the file that `key` names, which must lie in the config folder. The first text that is read stands
@@ -187,17 +186,31 @@ impl Config {
     /// The entries that were never read, nor used as a variable by another key, sorted by key.
     pub fn unread(&self) -> Vec<(&str, &Entry)> {
         let reads = self.reads();
-        let used = [&reads.asked, &reads.marked, &self.used_as_variables];
-        self.entries().filter(|(key, _)| !used.iter().any(|keys| keys.contains(*key))).collect()
+        let is_used = |key: &str| {
+            reads.asked.contains_key(key) || reads.marked.contains(key) || self.used_as_variables.contains(key)
+        };
+        self.entries().filter(|(key, _)| !is_used(key)).collect()
     }
 
     /// A key that some typed read has asked for, set or not, and that `key` likely misspells.
     pub fn suggestion(&self, key: &str) -> Option<String> {
         let asked = &self.reads().asked;
-        if asked.contains(current_name(key)) {
+        if asked.contains_key(current_name(key)) {
             return None;
         }
-        spelling::closest(key, asked.iter().map(String::as_str)).map(str::to_owned)
+        spelling::closest(key, asked.keys().map(String::as_str)).map(str::to_owned)
+    }
+
+    /// Records a read. The log gets the key alone, since a value may be a secret.
+    pub(crate) fn ask(&self, key: &str, default: Option<&dyn Display>) {
+        let (key, mut reads) = (current_name(key), self.reads());
+        let noted = reads.asked.entry(key.to_owned()).or_insert_with(|| {
+            tracing::trace!("reads the key {key}");
+            None
+        });
+        if noted.is_none() {
+            *noted = default.map(ToString::to_string);
+        }
     }
 
     fn entry(&self, key: &str) -> Option<&Entry> {

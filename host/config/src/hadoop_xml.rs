@@ -33,7 +33,6 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn file(&mut self, source: &Source) -> Result<(), Error> {
-        self.layers.add_file(&source.path);
         self.children(source, xml::parse(source)?.root())
     }
 

@@ -17,7 +17,6 @@ const MAX_KEY_BYTES: usize = 1024;
 
 pub(crate) fn read(path: &Path, layers: &mut Layers) -> Result<(), Error> {
     let source = Source::read(path)?;
-    layers.add_file(path);
     let document = DeTable::parse(&source.text).map_err(|error| explain(&source, &error))?;
     let mut properties = Vec::new();
     flatten(&source, "", document.get_ref(), &mut properties)?;

@@ -2,7 +2,6 @@
 //! Values are kept as written, with their variables.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
 
 use crate::config::Entry;
 use crate::deprecated::current_name;
@@ -20,18 +19,11 @@ pub(crate) struct Property {
 #[derive(Default)]
 pub(crate) struct Layers {
     pub entries: BTreeMap<String, Entry>,
-    pub files: Vec<PathBuf>,
     pub warnings: Vec<Error>,
     finals: HashMap<String, Origin>,
 }
 
 impl Layers {
-    pub fn add_file(&mut self, path: &Path) {
-        if !self.files.iter().any(|file| file == path) {
-            self.files.push(path.to_owned());
-        }
-    }
-
     /// Applies a property over all the earlier ones, as Hadoop's `Configuration.loadProperty` does.
     pub fn add(&mut self, Property { key: written, value, is_final, origin }: Property) {
         let key = current_name(&written);

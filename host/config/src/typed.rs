@@ -24,12 +24,14 @@ impl Config {
 
     /// `true` or `false`, in any case. Anything else is an error, where Hadoop would silently use the default.
     pub fn flag(&self, key: &str, default: bool) -> Result<bool, Error> {
+        self.ask(key, Some(&default));
         let Some(text) = self.text(key) else { return Ok(default) };
         text.to_ascii_lowercase().parse().map_err(|_| self.unexpected(key, text, "true or false"))
     }
 
     /// A whole number within `range`, in decimal or `0x` hexadecimal, with an optional sign.
     pub fn integer(&self, key: &str, default: i64, range: RangeInclusive<i64>) -> Result<i64, Error> {
+        self.ask(key, Some(&default));
         let Some(text) = self.text(key) else { return Ok(default) };
         match parse_integer(text) {
             Ok(integer) if range.contains(&integer) => Ok(integer),
@@ -42,6 +44,7 @@ impl Config {
 
     /// A finite number within `range`. As in Java, it may end in `f` or `d`.
     pub fn number(&self, key: &str, default: f64, range: RangeInclusive<f64>) -> Result<f64, Error> {
+        self.ask(key, Some(&default));
         let Some(text) = self.text(key) else { return Ok(default) };
         match text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text).parse::<f64>() {
             Ok(number) if number.is_finite() && range.contains(&number) => Ok(number),

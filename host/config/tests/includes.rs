@@ -42,7 +42,6 @@ fn links_inside_the_folder_work_as_kubernetes_lays_them_out() {
         symlink(format!("..data/{name}"), folder.path(name)).unwrap();
     }
     let config = folder.load();
-    assert_eq!(config.files(), [folder.path("yarn-site.xml"), folder.path("more.xml")]);
     assert_eq!(folder.message(&config.error("a", "wrong")), "more.xml:2: a: wrong");
     assert_eq!(folder.warnings(), "core-site.xml: skipped, since it is a link to a missing file");
 }

@@ -80,6 +80,15 @@ fn reads_are_shared_by_clones_across_threads() {
 }
 
 #[test]
+fn each_read_is_on_record_with_the_first_default_that_was_given() {
+    let config = with("7");
+    config.text("k");
+    [5, 6].into_iter().for_each(|default| assert_eq!(config.integer("k", default, 0..=9), Ok(7)));
+    config.list("unset");
+    assert_eq!(config.asked(), [("k".into(), Some("5".into())), ("unset".into(), None)].into());
+}
+
+#[test]
 fn suggestions_are_near_misses_of_keys_that_were_asked_for() {
     let config = Config::default();
     for key in ["yarn.resource.memory-mb", "root.a.capacity", "root.team1.capacity", "max-queue-length"] {

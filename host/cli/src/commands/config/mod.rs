@@ -1,8 +1,11 @@
 //! `heddle config`. The verdict is the daemons' own: this module only gathers and prints it.
 
+mod keys;
+mod reference;
+
 use std::collections::HashMap;
 use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Subcommand;
@@ -21,11 +24,16 @@ use crate::target::Address;
 #[derive(Subcommand)]
 pub enum Command {
     /// Show a folder's queues and problems, and fail if the manager would refuse it
+    #[command(after_help = "Example: heddle config check /etc/hadoop/conf")]
     Check {
+        /// The config folder
         dir: PathBuf,
         #[command(flatten)]
         format: Format,
     },
+    /// Print every config key, with its default and its meaning, as Markdown
+    #[command(after_help = "Example: heddle config reference")]
+    Reference,
 }
 
 #[derive(Default)]
@@ -39,9 +47,20 @@ struct Verdict {
     no_effect: Vec<(String, Option<Origin>)>,
 }
 
-pub async fn execute(Command::Check { dir, format }: Command) -> anyhow::Result<ExitCode> {
+pub async fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Check { dir, format } => check(dir, format).await,
+        Command::Reference => {
+            let page = tokio::task::spawn_blocking(reference::page).await??;
+            terminal::write(terminal::Stream::Stdout, page.as_bytes()).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+async fn check(dir: PathBuf, format: Format) -> anyhow::Result<ExitCode> {
     let verdict = tokio::task::spawn_blocking(move || {
-        judge(&dir).unwrap_or_else(|error| Verdict { errors: vec![format!("{error:#}")], ..Verdict::default() })
+        let verdict = Config::load(&dir).map_err(anyhow::Error::from).and_then(|config| judge(&config));
+        verdict.unwrap_or_else(|error| Verdict { errors: vec![format!("{error:#}")], ..Verdict::default() })
     });
     let verdict = verdict.await?;
     match format.show(verdict.to_json(), &verdict) {
@@ -50,10 +69,9 @@ pub async fn execute(Command::Check { dir, format }: Command) -> anyhow::Result<
     }
 }
 
-fn judge(dir: &Path) -> anyhow::Result<Verdict> {
-    let config = Config::load(dir)?;
-    let runtime = Runtime::new(&config)?;
-    let checked = heddle_manager::check(&config, &runtime);
+fn judge(config: &Config) -> anyhow::Result<Verdict> {
+    let runtime = Runtime::new(config)?;
+    let checked = heddle_manager::check(config, &runtime);
     let mut verdict =
         Verdict { queues: checked.queues, errors: checked.errors, warnings: checked.warnings, ..Verdict::default() };
 
@@ -62,13 +80,13 @@ fn judge(dir: &Path) -> anyhow::Result<Verdict> {
         Err(error) => verdict.errors.extend(Some(error.to_string()).filter(|error| !verdict.errors.contains(error))),
     }
 
-    let settings = heddle_agent::Settings::read(&config);
+    let settings = heddle_agent::Settings::read(config);
     verdict.warnings.extend(settings.iter().flat_map(|settings| settings.warnings()).map(Error::to_string));
     let settings = settings.err().map(|error| error.to_string());
-    let plugins = AgentPlugins::load(&runtime, &config, Vec::new).err().map(|error| format!("{error:#}"));
+    let plugins = AgentPlugins::load(&runtime, config, Vec::new).err().map(|error| format!("{error:#}"));
     verdict.agent_errors.extend(settings.into_iter().chain(plugins).filter(|error| !verdict.errors.contains(error)));
     // Commands read keys too.
-    Address::in_config(&config);
+    Address::in_config(config);
 
     // Plugins have more to say of some keys that they do not use.
     let mut unread = config.unread();
