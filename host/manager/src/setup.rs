@@ -18,8 +18,13 @@ use crate::plugins::Catalog;
 use crate::racks::Racks;
 use crate::wire;
 
-pub const ADDRESS_KEY: &str = "heddle.manager.address";
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8035";
+
+/// The key that places the native API. A folder of Hadoop's has only YARN's, by which agents then look for it.
+pub fn address_key(config: &Config) -> &'static str {
+    let keys = ["heddle.manager.address", "yarn.resourcemanager.bind-host", "yarn.resourcemanager.hostname"];
+    keys.into_iter().find(|key| config.text(key).is_some()).unwrap_or(keys[0])
+}
 
 /// All that the manager itself reads from a folder. The plugins judge their own settings.
 pub struct Site {
@@ -138,7 +143,7 @@ pub fn check(config: &Config, runtime: &Runtime) -> Checked {
             },
             Err(Refused(errors)) => Checked { errors: texts(errors), ..Checked::default() },
         };
-    let address = heddle_transport::address(config, ADDRESS_KEY, DEFAULT_ADDRESS);
+    let address = heddle_transport::address(config, address_key(config), DEFAULT_ADDRESS);
     checked.errors.extend(address.err().map(|error| error.to_string()));
     checked
 }
