@@ -1,0 +1,48 @@
+//! Holds this version to every release in `tests/release/frozen`, which `tests/release/freeze` writes.
+//!
+//! Each part of the public surface is put as a list of facts, one to a line. A later version may add facts, and must
+//! keep all that there were. A release's stored files are kept too, and [`opening`] runs today's daemons on them.
+
+mod commands;
+mod opening;
+mod protos;
+mod scene;
+mod shapes;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use crate::{keys, read, source};
+
+type Facts = BTreeSet<String>;
+
+/// Where to write, in place of checking.
+fn freezing() -> Option<PathBuf> {
+    env::var_os("HEDDLE_FREEZE").map(PathBuf::from)
+}
+
+fn releases() -> Vec<PathBuf> {
+    let folders = Vec::from_iter(fs::read_dir(source("tests/release/frozen")).unwrap().map(|it| it.unwrap().path()));
+    assert!(!folders.is_empty());
+    folders
+}
+
+#[track_caller]
+fn keep(file: &str, facts: &Facts) {
+    if let Some(folder) = freezing() {
+        return fs::write(folder.join(file), String::from_iter(facts.iter().map(|fact| format!("{fact}\n")))).unwrap();
+    }
+    for path in releases().into_iter().map(|release| release.join(file)) {
+        let released = read(&path);
+        assert!(!released.is_empty(), "{} is empty", path.display());
+        let lost = Vec::from_iter(released.lines().filter(|fact| !facts.contains(*fact)));
+        assert!(lost.is_empty(), "a breaking change: these no longer hold, of {}: {lost:#?}", path.display());
+    }
+}
+
+#[test]
+fn released_keys_are_still_documented_and_read() {
+    let documented = keys::documented().into_iter().map(|key| format!("{key} is documented"));
+    keep("keys.txt", &documented.chain(keys::IN_USE.iter().map(|key| format!("{key} is read"))).collect());
+}
