@@ -23,31 +23,33 @@ const CALLERS: [&str; 4] = ["nobody", "bob", "ann", "boss"];
 /// starts with decides, and a name that has none fails the test. Calls that need a token or a node's credentials let none
 /// of the four through.
 const TABLE: [(&str, &str); 5] = [
-    ("nobody bob ann boss", "Cluster/GetRole; GET /isActive"),
+    ("nobody bob ann boss", "Cluster/GetRole; GET /isActive; GET /healthz; GET /readyz; grpc.health."),
     (
         "bob ann boss",
         "Cluster/; Applications/NewApplication; Applications/Submit; Applications/ListApplications; Plugins/History;
-         Inspection/GetNode; Reservations/; Applications/GetApplication;
+         Inspection/GetNode; Reservations/; Applications/GetApplication; Applications/GetUsage;
          ApplicationClientProtocol/; HAServiceProtocol/; ResourceManagerAdministrationProtocol/getGroupsForUser;
          ResourceManagerAdministrationProtocol/checkForDecommissioningNodes;
          GET /ws/v1/cluster/; POST /ws/v1/cluster/apps; POST /ws/v1/cluster/reservation; GET /ws/v1/node/; GET /cluster;
-         GET /proxy; PUT /proxy",
+         GET /metrics; grpc.reflection.; GET /proxy; PUT /proxy",
     ),
     (
         "ann boss",
         "Applications/Kill; Applications/Move; Applications/Set; Applications/FailAttempt; Applications/ListContainers;
          Applications/GetContainer; Applications/SignalContainer; Applications/ListEvents; Containers/ReadLogs;
-         Inspection/ListLogs; Inspection/ReadLog; LogArchive/;
+         Inspection/ListLogs; Inspection/ReadLog; LogArchive/; Applications/Explain;
          ApplicationClientProtocol/force; ApplicationClientProtocol/fail; ApplicationClientProtocol/move;
          ApplicationClientProtocol/updateApplication; ApplicationClientProtocol/signal;
          ApplicationClientProtocol/getApplicationAttempt; ApplicationClientProtocol/getContainer;
          PUT /ws/v1/cluster/apps/APP; GET /ws/v1/cluster/apps/APP/appattempts; POST /ws/v1/cluster/containers;
-         GET /ws/v1/node/containers/CONTAINER/logs; GET /ws/v1/node/containerlogs; GET /node/containerlogs",
+         GET /ws/v1/node/containers/CONTAINER/logs; GET /ws/v1/node/containerlogs; GET /node/containerlogs;
+         GET /cluster/container; POST /cluster/app",
     ),
     (
         "boss",
         "Admin/; Plugins/; QueueSettings/; ResourceManagerAdministrationProtocol/; POST /ws/v1/cluster/nodes;
-         PUT /ws/v1/cluster/scheduler-conf; POST /ws/v1/cluster/scheduler-conf; GET /ws/v1/cluster/scheduler-conf",
+         PUT /ws/v1/cluster/scheduler-conf; POST /ws/v1/cluster/scheduler-conf; GET /ws/v1/cluster/scheduler-conf;
+         POST /cluster/node; POST /cluster/plugin",
     ),
     (
         "",
@@ -103,7 +105,7 @@ impl Subject {
                 (
                     _,
                     "ListContainers" | "ReadLogs" | "ReadArchivedLogs" | "ListEvents" | "Kill" | "Move" | "SetPriority"
-                    | "SetDeadline",
+                    | "SetDeadline" | "Explain",
                 ) => self.app.encode_to_vec(),
                 (_, "GetContainer")
                 | (
@@ -116,6 +118,36 @@ impl Subject {
             let attempt =
                 move |user: &str| block_on(async { grpc_admits(&self.client(user, address), &path, &request).await });
             tries.push((format!("{service}/{method}"), Box::new(attempt) as Try));
+        }
+        tries
+    }
+
+    /// What both kinds of daemon serve for monitoring.
+    fn monitoring(&self) -> Vec<(String, Try<'_>)> {
+        let mut tries = Vec::new();
+        let (manager, agent) = (&self.realm.site.manager.address, &self.realm.agent.address);
+        for (daemon, address, port) in [("manager", manager, 8088), ("agent", agent, self.node_port())] {
+            for route in ["/metrics", "/healthz", "/readyz"] {
+                let attempt = move |user: &str| {
+                    let token =
+                        if user == "nobody" { String::new() } else { format!("Bearer {}", self.realm.bearer(user)) };
+                    let (url, header) = (format!("https://localhost:{port}{route}"), format!("Authorization: {token}"));
+                    self.realm.curl(user, &["--header", &header, &url]).0 == 200
+                };
+                tries.push((format!("GET {route} on the {daemon}"), Box::new(attempt) as Try));
+            }
+            // Reflection's field 7 asks for the list of services.
+            for (method, request) in [
+                ("grpc.health.v1.Health/Check", &b""[..]),
+                ("grpc.health.v1.Health/Watch", b""),
+                ("grpc.reflection.v1.ServerReflection/ServerReflectionInfo", b"\x3a\x00"),
+                ("grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", b"\x3a\x00"),
+            ] {
+                let attempt = move |user: &str| {
+                    block_on(async { grpc_admits(&self.client(user, address), &format!("/{method}"), request).await })
+                };
+                tries.push((format!("{method} on the {daemon}"), Box::new(attempt) as Try));
+            }
         }
         tries
     }
@@ -309,11 +341,12 @@ fn every_method_and_route_lets_through_only_those_whom_it_should() {
         assert!(status("bob")["hidden"] == true && !status("bob").to_string().contains(&container));
 
         let subject = Subject { realm, app, attempt, container };
-        let mut tries = Vec::from_iter([subject.grpc(), subject.ipc(), subject.http()].into_iter().flatten());
+        let mut tries =
+            Vec::from_iter([subject.grpc(), subject.ipc(), subject.http(), subject.monitoring()].into_iter().flatten());
         assert!(tries.len() > 130, "only {} were found", tries.len());
         // These end the application, and others need its container.
         tries.sort_by_key(|(name, _)| {
-            ["PUT /ws/v1/cluster/apps/APP/state", "Kill", "ail"].iter().position(|word| name.contains(word))
+            ["PUT /ws/v1/cluster/apps/APP/state", "/kill", "Kill", "ail"].iter().position(|word| name.contains(word))
         });
         let wrong = tries.iter().filter_map(|(name, admits)| {
             let admitted = Vec::from_iter(CALLERS.into_iter().filter(|user| admits(user))).join(" ");

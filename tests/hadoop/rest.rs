@@ -133,7 +133,7 @@ fn applications_are_filtered_and_their_logs_are_served_as_text() {
         assert_eq!(get(&format!("{}/..%2F..%2Fx", text(&attempt["logsLink"]))).status, 404);
         // It has no page of its own.
         assert_eq!(get(&format!("{WEB}/proxy/{first}/")).header("location"), Some(&*format!("/cluster/app/{first}")));
-        assert_has(&get(&format!("{WEB}/cluster/app/{first}")).text(), &["Name: a&b", text(&attempt["logsLink"])]);
+        assert_has(&get(&format!("{WEB}/cluster/app/{first}")).text(), &["<h1>a&#38;b", text(&attempt["containerId"])]);
     });
 }
 

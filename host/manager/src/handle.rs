@@ -45,6 +45,7 @@ pub(crate) struct Shared {
     pub logs: crate::logs::Logs,
     pub audit: AuditLog,
     pub history: History,
+    pub shadows: crate::browse::ShadowRuns,
     /// Whether applications' tokens are, or are about to be, kept alive.
     pub renews_tokens: std::sync::atomic::AtomicBool,
     pub groups: Swapped<Groups>,
@@ -107,6 +108,7 @@ impl Handle {
             logs: site.logs,
             audit: AuditLog::new(data),
             history,
+            shadows: Default::default(),
             settings: site.settings,
             groups: Swapped::new(site.groups),
             racks: Swapped::new(site.racks),

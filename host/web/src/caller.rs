@@ -112,10 +112,12 @@ pub async fn read_body(body: Body) -> Result<Bytes> {
 /// Turns away what no route should see.
 ///
 /// A browser puts `Origin` on every request but a GET or a HEAD, and a page cannot stop it. Even the daemon's own origin
-/// is refused: applications' pages are proxied under it, and any site can claim it by rebinding a DNS name.
+/// is refused: applications' pages are proxied under it, and any site can claim it by rebinding a DNS name. The
+/// manager's own pages have a check of their own.
 pub async fn guard(request: Request, next: Next) -> Result<Response> {
     let headers = request.headers();
-    if !request.method().is_safe() && headers.contains_key(ORIGIN) {
+    let is_page = request.uri().path().starts_with(crate::pages::ROOT);
+    if !request.method().is_safe() && headers.contains_key(ORIGIN) && !is_page {
         return Err(Fault::forbidden("a web page may not change the cluster, and this request has an Origin header"));
     }
     if headers.get_all(VIA).iter().any(|via| via == VIA_PROXY) {

@@ -17,9 +17,13 @@ pub async fn answer_options(request: Request, next: Next) -> Response {
     if request.method() != Method::OPTIONS {
         return next.run(request).await;
     }
-    let user = Params::of(request.uri()).text("user.name").map(segment);
-    let cookie = user.map(|user| (SET_COOKIE, format!("{START}\"u={user}\"; Path=/; HttpOnly; SameSite=Strict")));
+    let cookie = Params::of(request.uri()).text("user.name").map(|user| (SET_COOKIE, naming(user)));
     (StatusCode::OK, AppendHeaders(cookie)).into_response()
+}
+
+/// The value of `Set-Cookie`. A page that is opened with `user.name` sets it too, so that its links keep the name.
+pub fn naming(user: &str) -> String {
+    format!("{START}\"u={}\"; Path=/; HttpOnly; SameSite=Strict", segment(user))
 }
 
 pub fn user(headers: &HeaderMap) -> Option<String> {

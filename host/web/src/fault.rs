@@ -28,6 +28,10 @@ impl Fault {
         Fault { status, class, message: message.to_string() }
     }
 
+    pub fn message(&self) -> &str {
+        &self.message[..self.message.floor_char_boundary(MAX_MESSAGE_CHARS)]
+    }
+
     pub fn bad_request(message: impl Display) -> Fault {
         Fault::new(StatusCode::BAD_REQUEST, "org.apache.hadoop.yarn.webapp.BadRequestException", message)
     }

@@ -13,7 +13,7 @@ use crate::fault::Fault;
 use crate::params::Params;
 
 /// A load balancer or a supervisor has no credentials.
-const OPEN_PATHS: [&str; 1] = ["/isActive"];
+const OPEN_PATHS: [&str; 3] = ["/isActive", crate::probes::ALIVE_PATH, crate::probes::READY_PATH];
 
 /// A request's user, where that must be proved. Behind [`authenticate`], every request that needs one has it.
 #[derive(Clone)]

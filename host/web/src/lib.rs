@@ -1,4 +1,4 @@
-//! The daemons' HTTP side: YARN's REST routes, applications' tracking URLs, and containers' logs.
+//! The daemons' HTTP side: the pages, YARN's REST routes, applications' tracking URLs, and containers' logs.
 //!
 //! Every route is an adapter onto the native API, which it calls in process. No rule about the cluster lives here.
 //! `docs/rest.md` lists the routes.
@@ -9,8 +9,11 @@ mod cookie;
 mod fault;
 mod field;
 mod identity;
+mod metrics;
 mod node;
+mod pages;
 mod params;
+mod probes;
 mod proxy;
 mod server;
 mod settings;

@@ -5,6 +5,8 @@ use axum::http::Uri;
 
 use crate::fault::{Fault, Result};
 
+const MAX_SEARCH_CHARS: usize = 256;
+
 pub struct Params(Vec<(String, String)>);
 
 impl Params {
@@ -24,6 +26,22 @@ impl Params {
         items.sort_unstable();
         items.dedup();
         items
+    }
+
+    /// What someone has typed into a search field, or nothing.
+    pub fn search(&self, name: &str) -> Result<&str> {
+        match self.text(name).unwrap_or_default().trim() {
+            text if text.chars().count() <= MAX_SEARCH_CHARS => Ok(text),
+            _ => Err(Fault::bad_request(format_args!("{name} may have {MAX_SEARCH_CHARS} characters"))),
+        }
+    }
+
+    /// A link to the same path with these changes. An empty value takes a parameter away.
+    pub fn with(&self, changes: &[(&str, &str)]) -> String {
+        let kept = self.0.iter().filter(|(key, _)| changes.iter().all(|(name, _)| name != key));
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(kept).extend_pairs(changes.iter().filter(|(_, value)| !value.is_empty()));
+        format!("?{}", query.finish())
     }
 
     pub fn integer(&self, name: &str) -> Result<Option<i64>> {

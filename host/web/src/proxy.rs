@@ -38,8 +38,9 @@ const PASSED_ON: [HeaderName; 7] = [
     header::USER_AGENT,
 ];
 
-/// Those about one connection, and those that would bind the manager's whole origin.
-const NOT_PASSED_BACK: [&str; 9] = [
+/// Those about one connection, those that would bind the manager's whole origin, and the one that would let an AM's page
+/// keep its hold on a tab in which it has opened one of the manager's.
+const NOT_PASSED_BACK: [&str; 10] = [
     "connection",
     "keep-alive",
     "transfer-encoding",
@@ -49,6 +50,7 @@ const NOT_PASSED_BACK: [&str; 9] = [
     "strict-transport-security",
     "clear-site-data",
     "alt-svc",
+    "cross-origin-opener-policy",
 ];
 
 #[derive(Clone)]
@@ -65,6 +67,10 @@ pub fn routes(manager: Handle, source: Option<IpAddr>) -> Router {
 }
 
 async fn track(State(proxy): State<Proxy>, caller: Caller, request: Request) -> Result<Response> {
+    // It could make up answers with any headers.
+    if request.headers().contains_key("service-worker") {
+        return Err(Fault::forbidden("an application's page may not install a service worker"));
+    }
     let uri = request.uri().clone();
     let path = uri.path().strip_prefix("/proxy/").unwrap_or_default();
     // `AmIpFilter` adds this word when it sends a browser here.

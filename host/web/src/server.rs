@@ -7,14 +7,13 @@ use axum::response::Response;
 use axum::{Extension, Router, middleware};
 use heddle_config::Config;
 use heddle_manager::Manager;
-use heddle_proto::v1::inspection_server::Inspection;
 use heddle_security::Security;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::identity::{self, Door};
 use crate::settings::{MANAGER_KEYS, Settings, no_https};
-use crate::{caller, cluster, fault, node, proxy, standby};
+use crate::{caller, cluster, fault, metrics, node, pages, probes, proxy, standby};
 
 /// Serves until it is dropped.
 pub struct Server {
@@ -32,16 +31,21 @@ impl Server {
         };
         let listener = address.listen(config, manager.address().ip())?;
         let source = source_ip(config, listener.local_addr()?.ip());
-        let routes = [cluster::routes(manager.handle().clone()), proxy::routes(manager.handle().clone(), source)];
+        let own = cluster::routes(manager.handle().clone()).merge(pages::routes(manager.handle().clone(), config));
+        let routes = [own, proxy::routes(manager.handle().clone(), source)];
         let [own, proxied] = routes.map(|routes| standby::redirect(routes, config, manager.handle()));
         let host = MANAGER_KEYS.named_host(config).map(|(_, host)| host);
-        Server::start(config, own?, proxied?, (listener, manager.handle().security().clone()), host).map(Some)
+        // Each manager answers these for itself.
+        let own =
+            own?.merge(metrics::for_manager(manager.handle().clone())).merge(probes::routes(manager.handle().clone()));
+        Server::start(config, own, proxied?, (listener, manager.handle().security().clone()), host).map(Some)
     }
 
     /// The agent binds `listener` itself, since it tells the manager of the port.
-    pub fn for_agent(config: &Config, agent: impl Inspection, listener: TcpListener) -> anyhow::Result<Server> {
+    pub fn for_agent(config: &Config, agent: heddle_agent::Handle, listener: TcpListener) -> anyhow::Result<Server> {
         let security = Security::read(config, heddle_security::Daemon::Agent)?;
-        Server::start(config, node::routes(agent), Router::new(), (listener, security), None)
+        let own = node::routes(agent.clone()).merge(metrics::for_agent(agent.clone())).merge(probes::routes(agent));
+        Server::start(config, own, Router::new(), (listener, security), None)
     }
 
     /// `http://host:port`, where it listens.

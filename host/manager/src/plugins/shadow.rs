@@ -10,6 +10,7 @@ use tonic::Status;
 
 use super::changes::unwritable;
 use super::service::Answers;
+use crate::browse::ShadowRuns;
 use crate::event_loop::Lane;
 use crate::handle::blocking;
 use crate::{Handle, wire};
@@ -43,26 +44,31 @@ impl Handle {
         })
         .await?;
         let thread = thread::Builder::new().name("plugin-shadow".into()).stack_size(STACK_BYTES);
+        let runs = self.0.shadows.clone();
         let spawned = thread.spawn(move || {
-            follow(shadow, Duration::from_millis(request.duration_ms), &reports);
+            follow(shadow, Duration::from_millis(request.duration_ms), &reports, &runs);
             drop(place);
         });
         spawned.map(drop).map_err(|cause| Status::internal(format!("cannot start a thread: {cause}")))
     }
 }
 
-fn follow(mut shadow: Shadow, duration: Duration, reports: &Reports) {
+fn follow(mut shadow: Shadow, duration: Duration, reports: &Reports, runs: &ShadowRuns) {
+    let run = runs.begin(report(&shadow, String::new()));
     let (began, mut due, mut failure) = (Instant::now(), Duration::ZERO, None);
     while failure.is_none() && began.elapsed() < duration && !reports.is_closed() {
         failure = shadow.step(PATIENCE).err();
         if began.elapsed() >= due {
             due = began.elapsed() + REPORT_INTERVAL;
+            let latest = report(&shadow, String::new());
+            runs.note(run, &latest, false);
             // A caller that is slow to read misses a report, and the next one says it all.
-            let _ = reports.try_send(Ok(report(&shadow, String::new())));
+            let _ = reports.try_send(Ok(latest));
         }
     }
     let last = report(&shadow, failure.unwrap_or_default());
     drop(shadow);
+    runs.note(run, &last, true);
     let _ = reports.blocking_send(Ok(last));
 }
 

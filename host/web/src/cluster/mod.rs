@@ -6,18 +6,17 @@ mod changes;
 mod filter;
 mod nodes;
 mod overview;
-mod pages;
 mod reservations;
 mod scheduler;
 mod scheduler_conf;
 mod submission;
 
 use axum::Router;
-use axum::response::Redirect;
 use axum::routing::{any, get, post, put};
 use heddle_manager::Handle;
 
-pub use apps::{find, tracking_page};
+pub use apps::{find, proxy_url, tracking_page};
+pub use nodes::HttpAddresses;
 
 use crate::fault::unsupported_route;
 use crate::standby;
@@ -79,10 +78,5 @@ pub fn routes(manager: Handle) -> Router {
     let rest = UNSUPPORTED
         .iter()
         .fold(rest, |rest, path| rest.route(&format!("/ws/v1/cluster{path}"), any(unsupported_route)));
-    rest.route("/ws/v1/cluster", get(overview::info))
-        .route("/", get(async || Redirect::temporary("/cluster")))
-        .route("/isActive", get(standby::is_active))
-        .route("/cluster", get(pages::cluster))
-        .route("/cluster/app/{app}", get(pages::application))
-        .with_state(manager)
+    rest.route("/ws/v1/cluster", get(overview::info)).route("/isActive", get(standby::is_active)).with_state(manager)
 }

@@ -1,0 +1,55 @@
+//! What the web pages need beyond the native API. It is called in process only, so it is no part of that API.
+
+mod logs;
+mod search;
+mod shadows;
+
+use heddle_core::{AppId, Target, Totals};
+use heddle_proto::v1;
+use heddle_token::Key;
+pub use logs::{Log, LogQuery, LogView, Source};
+pub use search::{Found, Phase, Search};
+pub use shadows::ShadowRun;
+pub(crate) use shadows::ShadowRuns;
+use tonic::{Request, Status};
+
+use crate::event_loop::{Lane, State};
+use crate::{Handle, wire};
+
+/// How many nodes or applications one job on the loop looks at.
+const SLICE: usize = 1000;
+
+impl Handle {
+    /// The same for every manager that has the store.
+    pub fn pages_key(&self) -> Result<Key, Status> {
+        self.0.keys.for_purpose("pages")
+    }
+
+    /// Its cost does not grow with the cluster.
+    pub async fn current_totals(&self) -> Result<Totals, Status> {
+        self.run(Lane::Normal, |state| Ok(state.cluster.totals())).await
+    }
+
+    /// As `ListNodes`, in no order. They are read in slices, and so not all at one moment.
+    pub async fn all_nodes(&self) -> Result<Vec<v1::Node>, Status> {
+        let (ids, mut nodes) = (self.run(Lane::Normal, |state| Ok(state.cluster.node_ids())).await?, Vec::new());
+        for slice in ids.chunks(SLICE) {
+            let slice = slice.to_vec();
+            let read = move |State { cluster, .. }: &mut State| {
+                Ok(Vec::from_iter(slice.into_iter().flat_map(|id| cluster.nodes(Some(&Target::Node(id))))))
+            };
+            nodes.extend(self.run(Lane::Normal, read).await?.into_iter().map(|node| wire::node(self.types(), node)));
+        }
+        Ok(nodes)
+    }
+
+    pub async fn is_admin(&self, request: Request<()>) -> Result<bool, Status> {
+        let (caller, ()) = self.open(request).await?;
+        self.run(Lane::Normal, move |state| Ok(state.cluster.check_admin(&caller).is_ok())).await
+    }
+
+    pub async fn may_kill(&self, request: Request<AppId>) -> Result<bool, Status> {
+        let (caller, id) = self.open(request).await?;
+        self.run(Lane::Normal, move |state| Ok(state.cluster.may_kill(&caller, id))).await
+    }
+}

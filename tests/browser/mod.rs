@@ -1,0 +1,51 @@
+//! The web pages, in a real Chromium and on a live cluster. It is a module of the `e2e` tests.
+
+mod actions;
+mod driver;
+mod large;
+mod live;
+mod tour;
+
+use heddle_client::{Client, Submission};
+
+use self::driver::Browser;
+use crate::harness::{Cluster, Process, eventually};
+
+/// `http://host:port`.
+fn root(cluster: &Cluster) -> String {
+    eventually("the manager prints where its pages are", || {
+        Some(cluster.manager.process.stdout().split_once(" routes are at ")?.1.split_once('\n')?.0.to_owned())
+    })
+}
+
+fn heddle_as(cluster: &Cluster, user: &str, args: &[&str]) -> String {
+    Process::spawn(&cluster.sandbox, cluster.command(args).env("HADOOP_USER_NAME", user)).wait().success()
+}
+
+/// An application of `ann`'s whose master is `script`. Gives its id.
+fn submit(cluster: &Cluster, flags: &[&str], script: &str) -> String {
+    let args = [&["app", "submit", "--max-attempts", "1"], flags, &["--", "sh", "-c", script]].concat();
+    heddle_as(cluster, "ann", &args).trim().into()
+}
+
+/// Applications that need no node, by their user and name. Gives their ids.
+fn submit_many(cluster: &Cluster, apps: impl IntoIterator<Item = (&'static str, String)>) -> Vec<String> {
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let (client, mut ids) = (Client::new(&cluster.manager.address).unwrap(), Vec::new());
+        for (user, name) in apps {
+            ids.push(client.clone().with_user(user).submit(&Submission::unmanaged(name)).await.unwrap().id);
+        }
+        ids
+    })
+}
+
+fn bundled(name: &str) -> String {
+    format!("{}/../../plugins/dist/{name}.wasm", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Waits until the page has fetched itself again.
+#[track_caller]
+fn await_update(browser: &Browser) {
+    browser.eval("$('main').append(Object.assign(document.createElement('i'), { id: 'stale' }))");
+    browser.until("!$('#stale')");
+}
