@@ -92,6 +92,11 @@ fn strangers_are_refused_as_callers_and_as_nodes() {
         let refusal = secure.spawn(credentials, &["node", "list"]).wait().refusal();
         assert!(refusal.contains(cause), "{credentials}: {refusal}");
     }
+    // How the client finds that it has met TLS is a race, and each outcome must give the advice.
+    for _ in 0..20 {
+        let refusal = secure.spawn("", &["node", "list"]).wait().refusal();
+        assert!(refusal.contains("set HEDDLE_CREDENTIALS"), "{refusal}");
+    }
     // A certificate does as well as a token, and a host's makes no admin.
     secure.spawn("ours/hosts/elsewhere", &["node", "list"]).wait().success();
     assert!(secure.spawn("ours/hosts/elsewhere", &["admin", "audit"]).wait().refusal().contains("user host:elsewhere"));

@@ -52,9 +52,11 @@ impl Error {
             return Error { reason, unreachable: false, message };
         }
         let cause = root.map_or_else(|| status.message().to_owned(), ToString::to_string);
-        // These are how the two ends find that only one of them speaks TLS.
+        // These are how the two ends find that only one of them speaks TLS. The call may fail for the server's alert, or
+        // for the end of the connection that follows it.
+        let meets_tls = ["frame with invalid size", "connection closed", "because of a broken pipe"];
         let hint = match has_tls {
-            false if cause.contains("frame with invalid size") => " (if it uses TLS, set HEDDLE_CREDENTIALS)",
+            false if meets_tls.iter().any(|words| cause.contains(words)) => " (if it uses TLS, set HEDDLE_CREDENTIALS)",
             true if cause.contains("corrupt message") => " (if it does not use TLS, unset HEDDLE_CREDENTIALS)",
             _ => "",
         };
