@@ -44,8 +44,13 @@ fn names_diagnostics_and_logs_stay_text_in_every_command() {
     let script = sandbox.write("check", format!("#!/bin/sh\ncat {words:?} | tee /dev/stderr\n"));
     fs::set_permissions(&script, fs::Permissions::from_mode(0o700)).unwrap();
     sandbox.write(format!("{HOSTILE}/plugins/own.wasm"), include_bytes!("../../../plugins/dist/health/disks.wasm"));
-    let sick =
-        cluster.start_agent(HOSTILE, &[("yarn.nodemanager.health-checker.script.path", script.to_str().unwrap())]);
+    let sick = cluster.start_agent(
+        HOSTILE,
+        &[
+            ("yarn.nodemanager.health-checker.script.path", script.to_str().unwrap()),
+            ("heddle.plugins.health.own.grants", "disks"),
+        ],
+    );
     cluster.await_node(&sick.address, "UNHEALTHY");
 
     let fail = format!("cat {words:?}; cat {words:?} >&2; exit 1");
