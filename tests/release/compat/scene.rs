@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::{self, Write};
+use std::net::TcpStream;
 use std::time::Duration;
 
 use heddle_client::v1::applications_client::ApplicationsClient;
@@ -168,8 +170,9 @@ impl Scene {
         let other = self.cluster.add_agent(&[]);
         self.sample_all(&["admin add-label gpu", "admin add-label spare", "admin remove-label spare"], "");
         self.sample_all(&["admin refresh-nodes", "admin refresh-resources", "queue refresh"], "");
-        let changes = ["node label @ gpu", "node drain @", "node recommission @", "node decommission @"];
-        self.sample_all(&changes, &other.address);
+        self.sample_all(&["node label @ gpu", "node decommission @"], &other.address);
+        // The survivor keeps this drain from ending.
+        self.sample_all(&["node drain @", "node recommission @"], node);
         self.sample_all(&["node attribute @ disk=ssd", "node resize @ --vcores 9", "node status @"], node);
         other.address.clone()
     }
@@ -222,8 +225,19 @@ impl Scene {
     }
 }
 
+/// The name and type of each of a daemon's metrics.
+fn metrics(name: &str, daemon: &Daemon) -> Facts {
+    let stdout = daemon.process.stdout();
+    let mut stream =
+        TcpStream::connect(stdout.split_once("http://").unwrap().1.trim_end().trim_end_matches('/')).unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let reply = io::read_to_string(stream).unwrap();
+    assert!(reply.contains("heddle_build_info"), "{reply}");
+    reply.lines().filter_map(|line| Some(format!("{name}: {}", line.strip_prefix("# TYPE ")?))).collect()
+}
+
 #[tokio::test]
-async fn released_json_and_stored_records_have_only_gained_keys() {
+async fn released_json_metrics_and_stored_records_have_only_grown() {
     let cluster = start_manager(Sandbox::new());
     let (sandbox, client) = (cluster.sandbox.clone(), Client::new(&cluster.manager.address).unwrap().with_user("ann"));
     let node = format!("127.{}.{}.{}:8041", fastrand::u8(2..), fastrand::u8(..), fastrand::u8(1..255));
@@ -252,6 +266,7 @@ async fn released_json_and_stored_records_have_only_gained_keys() {
     let missed = Vec::from_iter(has_json.filter(|name| !sampled.contains(*name) && !NOT_SAMPLED.contains(name)));
     assert!(missed.is_empty(), "the scene must run {missed:?} too");
     keep("json.txt", &facts);
+    keep("metrics.txt", &(&metrics("manager", &cluster.manager) | &metrics("agent", &agent)));
 
     // The survivor ends while both daemons are away, so only its journal can tell of that.
     agent.crash();
