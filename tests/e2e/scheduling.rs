@@ -117,6 +117,7 @@ fn a_reservation_survives_a_restart_and_takes_its_room_on_a_full_cluster() {
     await_reason(&cluster, "early", "gang");
     cluster.heddle(&words(&format!("reservation update {id} --stage count=3,for=10m"))).success();
     job.wait().success();
+    assert!(crate::monitoring::metric(&cluster.manager, "heddle_containers_preempted_total") >= 3.0);
     cluster.heddle(&["reservation", "delete", id]).success();
     assert_eq!(cluster.list(&["reservation", "list"]).len(), 0);
 }

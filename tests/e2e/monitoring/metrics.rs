@@ -66,6 +66,12 @@ impl Scrape {
     }
 }
 
+/// One [`Scrape::value`], for the tests that bring about what it measures.
+#[track_caller]
+pub fn metric(daemon: &Daemon, pattern: &str) -> f64 {
+    Scrape::of(daemon).value(pattern)
+}
+
 #[track_caller]
 fn assert_promtool_accepts(sandbox: &Sandbox, daemon: &Daemon) {
     let file = File::open(sandbox.write("scrape", get(daemon, "/metrics").body)).unwrap();
@@ -97,7 +103,7 @@ fn the_metrics_follow_the_cluster_and_promtool_accepts_them() {
     let job = cluster.spawn(&["run", "-n", "5", "--", "sh", "-c", &cluster.sandbox.wait_for("go")]);
     until("the queue is full", || cluster.running_containers().len() == 3);
     let running = "heddle_agent_containers state=RUNNING";
-    until("the agent runs them", || Scrape::of(&agent).value(running) == 3.0);
+    until("the agent runs them", || metric(&agent, running) == 3.0);
 
     let (of_manager, of_agent) = (Scrape::of(&cluster.manager), Scrape::of(&agent));
     for (scrape, pattern, value) in [
@@ -132,10 +138,10 @@ fn the_metrics_follow_the_cluster_and_promtool_accepts_them() {
 
     cluster.sandbox.write("go", "");
     job.wait().success();
-    assert_eq!(Scrape::of(&agent).value("heddle_agent_containers_ended_total outcome=succeeded"), 5.0);
+    assert_eq!(metric(&agent, "heddle_agent_containers_ended_total outcome=succeeded"), 5.0);
 
     cluster.sandbox.write("manager/capacity-scheduler.xml", "<configuration>");
-    until("the refusal shows", || Scrape::of(&cluster.manager).value("heddle_manager_refresh_refused") == 1.0);
+    until("the refusal shows", || metric(&cluster.manager, "heddle_manager_refresh_refused") == 1.0);
 }
 
 #[test]
@@ -143,7 +149,7 @@ fn a_queue_s_name_stays_one_label() {
     let cluster = Cluster::start(&[("yarn.scheduler.capacity.root.auto-queue-creation-v2.enabled", "true")]);
     let name = r#"a"}<b>\é"#;
     cluster.heddle(&["app", "submit", "--queue", &format!("root.{name}"), "--", "true"]).success();
-    assert_eq!(Scrape::of(&cluster.manager).value(r#"heddle_queue_applications queue=root.a\"}<b>\\é"#), 1.0);
+    assert_eq!(metric(&cluster.manager, r#"heddle_queue_applications queue=root.a\"}<b>\\é"#), 1.0);
     assert_promtool_accepts(&cluster.sandbox, &cluster.manager);
 }
 

@@ -7,6 +7,7 @@ mod logs;
 mod metrics;
 mod probes;
 
+pub use self::metrics::metric;
 use crate::harness::{Daemon, eventually};
 
 /// `http://host:port`, as the daemon has printed it.

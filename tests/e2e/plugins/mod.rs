@@ -196,7 +196,11 @@ fn survive(fault: &str, is_contained: impl Fn(&Value) -> bool) -> Value {
         assert_eq!(node["used"], node["size"]);
     }
     site.finish("job", job, 20);
-    site.plugins("scheduler", "rogue").remove(0)
+    let rogue = site.plugins("scheduler", "rogue").remove(0);
+    let metric = |name| crate::monitoring::metric(&site.cluster.manager, &format!("heddle_plugin_{name} plugin=rogue"));
+    assert_eq!(Some(metric("faults_total")), rogue["faults"].as_f64());
+    assert_eq!(metric("failed") == 1.0, rogue["active"] == false);
+    rogue
 }
 
 fn assert_retired(fault: &str, cause: &str) {

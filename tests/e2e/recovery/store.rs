@@ -97,6 +97,7 @@ fn a_full_disk_refuses_submissions_while_work_goes_on() {
     let refusal = cluster.heddle(&["app", "submit", "--", "true"]).refusal();
     assert!(refusal.contains("cannot store a new application") && refusal.contains("state.redb"), "{refusal}");
     assert!(text(&cluster.json(&["admin", "managers"])[0]["problem"]).contains("cannot write"));
+    assert_eq!(crate::monitoring::metric(&cluster.manager, "heddle_manager_store_failing"), 1.0);
     cluster.sandbox.write("go", "");
     until("the tasks that waited have run too", || job.stdout().lines().count() == 6);
 
