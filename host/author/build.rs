@@ -29,7 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let mut found = Vec::new();
     for folder in ["wit", "src", "languages", "templates"] {
-        println!("cargo::rerun-if-changed={}", sdk.join(folder).display());
+        println!("cargo::rerun-if-changed=../../plugin-sdk/{folder}");
         walk(&sdk.join(folder), folder, &mut found)?;
     }
 

@@ -12,7 +12,7 @@ fn sorted(dir: &Path) -> io::Result<Vec<PathBuf>> {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let dist = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../plugins/dist");
-    println!("cargo::rerun-if-changed={}", dist.display());
+    println!("cargo::rerun-if-changed=../../plugins/dist");
     let mut list = String::from("&[\n");
     for folder in sorted(&dist)? {
         for file in sorted(&folder)? {
