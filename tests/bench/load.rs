@@ -22,8 +22,12 @@ pub struct Books {
     pub last_grant: Option<Instant>,
     /// Those that an AM received, a node completed, and the AM then heard of.
     pub completed: usize,
+    /// Those that an AM heard had ended otherwise.
+    pub lost: usize,
     /// From an ask to its grant, for the AMs that time it.
     pub waits: Vec<Duration>,
+    /// From a heartbeat to its answer. Kept only while this is `Some`.
+    pub beats: Option<Vec<Duration>>,
 }
 
 #[derive(Clone, Default)]

@@ -12,7 +12,7 @@ mod nodes;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use manager::Contender;
 use measures::{Measure, Scale};
@@ -51,8 +51,9 @@ async fn compare(measure: Measure, options: &Options) -> Result<()> {
             }
         }
     }
+    println!("{measure:?}");
     for (name, mut all) in figures {
-        println!("{name}");
+        println!("  {name}");
         let own = all.get_mut(&Contender::Heddle).map(|values| spread(values)[0]);
         for (contender, mut values) in all {
             let [median, least, most] = spread(&mut values);
@@ -60,7 +61,7 @@ async fn compare(measure: Measure, options: &Options) -> Result<()> {
                 .filter(|_| contender != Contender::Heddle)
                 .map(|own| format!("  Heddle is {:.3} of this", own / median));
             println!(
-                "  {:<14}{median:>12.2}  ({least:.2} to {most:.2}){}",
+                "    {:<14}{median:>12.2}  ({least:.2} to {most:.2}){}",
                 format!("{contender:?}"),
                 ratio.unwrap_or_default()
             );
@@ -75,7 +76,7 @@ async fn main() -> Result<()> {
         return masters::register_and_finish(&address.to_string_lossy()).await;
     }
     let options = Options::parse();
-    let measures = if options.measures.is_empty() { clap::ValueEnum::value_variants() } else { &options.measures[..] };
+    let measures = if options.measures.is_empty() { Measure::value_variants() } else { &options.measures[..] };
     for &measure in measures {
         compare(measure, &options).await?;
     }

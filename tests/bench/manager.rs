@@ -60,11 +60,12 @@ impl Drop for Daemon {
     }
 }
 
-/// A config folder, with a loopback address of its own on which every default port is free.
+/// A config folder, with loopback addresses of its own on which every default port is free.
 pub struct Site {
     contender: Contender,
     folder: TempDir,
-    host: String,
+    /// Each manager's.
+    hosts: Vec<String>,
     /// Hadoop's jars for the manager, and for a node.
     jars: Vec<String>,
     pub heap_mb: u32,
@@ -78,6 +79,17 @@ fn xml<K: AsRef<str>>(keys: impl IntoIterator<Item = (K, String)>) -> String {
     text + "</configuration>\n"
 }
 
+fn any_loopback_host() -> String {
+    format!("127.0.{}.{}", fastrand::u8(1..), fastrand::u8(1..255))
+}
+
+/// The folders of these parts of Hadoop.
+fn fetch(parts: &[&str]) -> Result<Vec<String>> {
+    let fetched = Command::new(source("tests/hadoop/fetch")).args(parts).output()?;
+    ensure!(fetched.status.success(), "cannot fetch Hadoop: {}", String::from_utf8_lossy(&fetched.stderr));
+    Ok(String::from_utf8(fetched.stdout)?.lines().map(str::to_owned).collect())
+}
+
 fn source(path: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "../..", path].iter().collect()
 }
@@ -85,7 +97,7 @@ fn source(path: &str) -> PathBuf {
 impl Site {
     /// Both sides keep their state on the local disk, and neither keeps a history.
     pub fn new(contender: Contender, queues: usize, more: &[(&str, &str)]) -> Result<Site> {
-        let (folder, host) = (tempfile::tempdir()?, format!("127.0.{}.{}", fastrand::u8(1..), fastrand::u8(1..255)));
+        let (folder, host) = (tempfile::tempdir()?, any_loopback_host());
         let root = folder.path().display();
         let site = [
             ("yarn.resourcemanager.hostname", host.clone()),
@@ -119,21 +131,60 @@ impl Site {
             format!("127.0.0.1 localhost {}\n", rustix::system::uname().nodename().to_str()?),
         )?;
 
-        let mut jars = Vec::new();
-        if contender != Contender::Heddle {
-            let fetched = Command::new(source("tests/hadoop/fetch")).args(["shaded", "plain"]).output()?;
-            ensure!(fetched.status.success(), "cannot fetch Hadoop: {}", String::from_utf8_lossy(&fetched.stderr));
-            jars.extend(String::from_utf8(fetched.stdout)?.lines().map(str::to_owned));
-        }
-        Ok(Site { contender, folder, host, jars, heap_mb: 4096 })
+        let jars = if contender == Contender::Heddle { Vec::new() } else { fetch(&["shaded", "plain"])? };
+        Ok(Site { contender, folder, hosts: vec![host], jars, heap_mb: 4096 })
     }
 
-    pub fn address(&self, port: u16) -> String {
-        format!("{}:{port}", self.host)
+    /// Starts three ZooKeeper servers. From now on Heddle's managers store their state there, and elect one of two.
+    pub fn start_zookeeper(&mut self) -> Result<Vec<Daemon>> {
+        self.hosts.push(any_loopback_host());
+        let (root, host, jars) = (self.folder.path(), &self.hosts[0], fetch(&["plain"])?.concat());
+        let peers = [1, 2, 3].map(|id| format!("server.{id}={host}:288{id}:388{id};{host}:218{id}\n")).concat();
+        let start = |id| {
+            fs::create_dir(root.join(format!("zk{id}")))?;
+            fs::write(root.join(format!("zk{id}/myid")), format!("{id}"))?;
+            let settings = "admin.enableServer=false\ntickTime=1000\ninitLimit=30\nsyncLimit=20";
+            fs::write(root.join(format!("zk{id}.cfg")), format!("dataDir=./zk{id}\n{settings}\n{peers}"))?;
+            let class = "org.apache.zookeeper.server.quorum.QuorumPeerMain";
+            self.spawn(Command::new("java").args(["-cp", &format!("{jars}/*"), class, &format!("zk{id}.cfg")]))
+        };
+        (1..=3).map(start).collect()
+    }
+
+    /// One of the pair that [`Site::start_zookeeper`] has made room for.
+    pub fn start_candidate(&self, id: usize) -> Result<Daemon> {
+        let (name, servers) = (format!("manager{id}"), [1, 2, 3].map(|id| format!("{}:218{id}", self.hosts[0])));
+        let conf = self.folder.path().join(&name);
+        fs::create_dir(&conf)?;
+        let mut keys = vec![
+            ("yarn.resourcemanager.ha.enabled".to_owned(), "true".to_owned()),
+            ("yarn.resourcemanager.ha.rm-ids".into(), "m0,m1".into()),
+            ("yarn.resourcemanager.ha.id".into(), format!("m{id}")),
+            ("yarn.resourcemanager.cluster-id".into(), "bench".into()),
+            ("hadoop.zk.address".into(), servers.join(",")),
+            ("heddle.history.enabled".into(), "false".into()),
+        ];
+        for (id, host) in self.hosts.iter().enumerate() {
+            keys.push((format!("yarn.resourcemanager.hostname.m{id}"), host.clone()));
+            keys.push((format!("heddle.manager.address.m{id}"), format!("{host}:8035")));
+        }
+        fs::write(conf.join("yarn-site.xml"), xml(keys))?;
+        fs::copy(self.folder.path().join("capacity-scheduler.xml"), conf.join("capacity-scheduler.xml"))?;
+        self.spawn(self.heddle().args(["manager", "--conf", &name, "--data", &format!("{name}-data")]))
+    }
+
+    pub fn addresses(&self, port: u16) -> Vec<String> {
+        self.hosts.iter().map(|host| format!("{host}:{port}")).collect()
     }
 
     pub fn client(&self, user: &str) -> Line {
-        Line::new(&self.address(8032), protocol::CLIENT, Identity::Named(user.into()))
+        Line::new(self.addresses(8032), protocol::CLIENT, Identity::Named(user.into()))
+    }
+
+    pub fn heddle(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
+        command.env("HEDDLE_LOG", "warn").env("HEDDLE_ADDRESS", self.addresses(8035).join(","));
+        command
     }
 
     pub fn start_manager(&self) -> Result<Daemon> {
@@ -146,10 +197,9 @@ impl Site {
 
     fn start(&self, role: &str, jars: usize, class: &str) -> Result<Daemon> {
         let root = self.folder.path();
-        let mut command =
-            Command::new(if self.contender == Contender::Heddle { env!("CARGO_BIN_EXE_heddle") } else { "java" });
+        let mut command = if self.contender == Contender::Heddle { self.heddle() } else { Command::new("java") };
         match self.jars.get(jars) {
-            None => command.args([role, "--conf", ".", "--data", role]).env("HEDDLE_LOG", "warn"),
+            None => command.args([role, "--conf", ".", "--data", role]),
             Some(jars) => command
                 .args([
                     "--add-opens=java.base/java.lang=ALL-UNNAMED",
@@ -164,6 +214,11 @@ impl Site {
                     &format!("org.apache.hadoop.yarn.server.{class}"),
                 ]),
         };
+        self.spawn(&mut command)
+    }
+
+    fn spawn(&self, command: &mut Command) -> Result<Daemon> {
+        let root = self.folder.path();
         let log = File::options().append(true).create(true).open(root.join("daemons.log"))?;
         Ok(Daemon(command.current_dir(root).stdout(log.try_clone()?).stderr(log).spawn()?))
     }

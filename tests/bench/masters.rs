@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_millis(1);
 pub enum Habit {
     /// Keeps so many containers asked for or running, and each ends at once.
     Churn(i32),
-    /// Gets so many, which run for good.
+    /// Keeps so many asked for or running, and each runs until its node ends it.
     Hold(i32),
     /// Asks for one at a time, and calls without rest until it has it.
     Time,
@@ -69,7 +69,7 @@ pub async fn admit(site: &Site, (user, queue): (usize, usize)) -> Result<Line> {
         sleep(POLL).await;
     }
     let yarn::Token { identifier, password, .. } = report.master_token.unwrap_or_default();
-    let mut line = Line::new(&site.address(8030), protocol::MASTER, Identity::Token { identifier, password });
+    let mut line = Line::new(site.addresses(8030), protocol::MASTER, Identity::Token { identifier, password });
     register(&mut line).await.map(|()| line)
 }
 
@@ -88,6 +88,7 @@ async fn play(mut line: Line, shared: Shared, habit: Habit) -> Result<()> {
         Habit::Time => (1, Duration::from_millis(20)),
     };
     let (mut response_id, mut request_id, mut waiting, mut asked) = (0, 0, 0, Instant::now());
+    let mut newest = 0;
     sleep(pause.mul_f32(fastrand::f32())).await;
     loop {
         // Each ask has an id of its own, so that none replaces another.
@@ -114,6 +115,10 @@ async fn play(mut line: Line, shared: Shared, habit: Habit) -> Result<()> {
             news => news?,
         };
         (response_id, waiting) = (news.response_id as i32, waiting - news.granted.len() as i32);
+        ensure!(waiting >= 0, "an AM has been granted more than it asked for");
+        let numbers = || news.granted.iter().map(|container| container.id.number);
+        ensure!(numbers().all(|number| number > newest), "an AM has been granted a container twice");
+        newest = numbers().fold(newest, u64::max);
         take_in(&shared, &news, habit, asked)?;
         owed += if let Habit::Time = habit { news.granted.len() } else { news.completed.len() } as i32;
         sleep(if matches!(habit, Habit::Time) && waiting > 0 { POLL } else { pause }).await;
@@ -130,7 +135,8 @@ fn take_in(shared: &Shared, news: &yarn::AllocateResponse, habit: Habit, asked: 
     }
     books.granted += news.granted.len();
     books.last_grant = (!news.granted.is_empty()).then(Instant::now).or(books.last_grant);
-    books.completed += news.completed.iter().filter(|status| status.exit_status == 0).count();
+    let completed = news.completed.iter().filter(|status| status.exit_status == 0).count();
+    (books.completed, books.lost) = (books.completed + completed, books.lost + news.completed.len() - completed);
     Ok(())
 }
 
@@ -140,7 +146,7 @@ pub async fn register_and_finish(address: &str) -> Result<()> {
     let mut tokens = Credentials::decode(&file).context("the token file is malformed")?.tokens.into_values();
     let token = tokens.find(|token| token.kind == "YARN_AM_RM_TOKEN").context("there is no AM token")?;
     let mut line = Line::new(
-        address,
+        vec![address.into()],
         protocol::MASTER,
         Identity::Token { identifier: token.identifier, password: token.password },
     );

@@ -1,10 +1,15 @@
 //! Each measure: its load, and the figures that one run gives.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use heddle_hadoop::yarn;
+use tokio::task::JoinSet;
 
+use crate::calls::Line;
 use crate::load::Load;
 use crate::manager::{Contender, Daemon, Site, cpu_s};
 use crate::masters::{self, Habit};
@@ -12,7 +17,7 @@ use crate::nodes;
 
 type Figures = Vec<(&'static str, f64)>;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Measure {
     /// Allocations a second, and the manager's CPU for each
     Throughput,
@@ -26,8 +31,12 @@ pub enum Measure {
     Start,
     /// From the last node's return after a crash to the first new container
     Recovery,
+    /// The same, where a standby takes over through three ZooKeeper servers
+    Failover,
     /// Very many nodes, which all have to register again
     Heartbeats,
+    /// Heartbeats, while one client floods the manager with queries and then with submissions
+    Flood,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +57,11 @@ fn ms(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
 
+/// In milliseconds. There must be at least one.
+fn percentile(times: &mut [Duration], percent: usize) -> f64 {
+    ms(*times.select_nth_unstable(times.len() * percent / 100).1)
+}
+
 impl Measure {
     pub fn contenders(self, is_full: bool) -> &'static [Contender] {
         use Contender::*;
@@ -62,8 +76,8 @@ impl Measure {
 
     pub async fn take(self, contender: Contender, scale: Scale) -> Result<Figures> {
         let expiry = [("yarn.nm.liveness-monitor.expiry-interval-ms", "10000")];
-        let mut site =
-            Site::new(contender, 100 / scale.divisor, if let Measure::Heartbeats = self { &expiry } else { &[] })?;
+        let keys = if matches!(self, Measure::Heartbeats | Measure::Flood) { &expiry[..] } else { &[] };
+        let mut site = Site::new(contender, 100 / scale.divisor, keys)?;
         let figures = match self {
             Measure::Throughput => throughput(&site, scale).await,
             Measure::Latency => latency(&site, scale).await,
@@ -71,21 +85,22 @@ impl Measure {
             Measure::Memory => memory(&mut site, scale).await,
             Measure::Start => start(&site).await,
             Measure::Recovery => recovery(&site, scale).await,
+            Measure::Failover => failover(&mut site, scale).await,
             Measure::Heartbeats => heartbeats(&site, scale).await,
+            Measure::Flood => flood(&site, scale).await,
         };
         figures.with_context(|| format!("{contender:?} has failed, and wrote:\n{}", site.log()))
     }
 }
 
-/// A manager with `nodes` of `room` containers each, and `apps` that share the queues.
-async fn cluster(
-    site: &Site,
-    scale: Scale,
-    (nodes, room): (usize, usize),
-    apps: usize,
-    habit: Habit,
-) -> Result<(Load, Daemon)> {
-    let (mut load, manager) = (Load::default(), site.start_manager()?);
+async fn cluster(site: &Site, scale: Scale, nodes: (usize, usize), apps: usize, habit: Habit) -> Result<(Load, Daemon)> {
+    let manager = site.start_manager()?;
+    Ok((fill(site, scale, nodes, apps, habit).await?, manager))
+}
+
+/// Gives the manager `nodes` of `room` containers each, and `apps` that share the queues.
+async fn fill(site: &Site, scale: Scale, (nodes, room): (usize, usize), apps: usize, habit: Habit) -> Result<Load> {
+    let mut load = Load::default();
     nodes::join(&mut load, site, nodes / scale.divisor, room).await?;
     // None asks before all are in, since a busy YARN takes seconds to admit each.
     let mut lines = Vec::new();
@@ -96,7 +111,7 @@ async fn cluster(
     if let Habit::Hold(each) = habit {
         load.run_until("the cluster has filled", |books| books.granted >= apps / scale.divisor * each as usize).await?;
     }
-    Ok((load, manager))
+    Ok(load)
 }
 
 async fn throughput(site: &Site, scale: Scale) -> Result<Figures> {
@@ -126,15 +141,13 @@ async fn latency(site: &Site, scale: Scale) -> Result<Figures> {
     load.books().waits.clear();
     load.run_for(scale.window).await?;
     load.run_until("an ask has been granted", |books| !books.waits.is_empty()).await?;
-    let mut waits = std::mem::take(&mut load.books().waits);
-    waits.sort_unstable();
-    let percentile = |percent| ms(waits[waits.len() * percent / 100]);
-    Ok(vec![("ask to grant, median, in ms", percentile(50)), ("ask to grant, p99, in ms", percentile(99))])
+    let waits = &mut load.books().waits;
+    Ok(vec![("ask to grant, median, in ms", percentile(waits, 50)), ("ask to grant, p99, in ms", percentile(waits, 99))])
 }
 
 async fn job(site: &Site, scale: Scale) -> Result<Figures> {
     let (_manager, _agent, mut client) = (site.start_manager()?, site.start_agent()?, site.client("user"));
-    let command = format!("{}={} '{}'", masters::ROLE, site.address(8030), std::env::current_exe()?.display());
+    let command = format!("{}={} '{}'", masters::ROLE, site.addresses(8030)[0], std::env::current_exe()?.display());
     let (mut times, began) = (Vec::new(), Instant::now());
     while times.is_empty() || began.elapsed() < scale.warm_up + scale.window {
         let (launch, submitted) =
@@ -145,8 +158,7 @@ async fn job(site: &Site, scale: Scale) -> Result<Figures> {
         // Or each would start at the same point between two heartbeats.
         tokio::time::sleep(Duration::from_millis(fastrand::u64(..1000))).await;
     }
-    times.sort_unstable();
-    Ok(vec![("submit to finish, in ms", ms(times[times.len() / 2]))])
+    Ok(vec![("submit to finish, in ms", percentile(&mut times, 50))])
 }
 
 /// A JVM takes what it is allowed, so it gets the smallest of these heaps with which it carries the load.
@@ -176,13 +188,31 @@ async fn start(site: &Site) -> Result<Figures> {
 }
 
 async fn recovery(site: &Site, scale: Scale) -> Result<Figures> {
-    let (mut load, manager) = cluster(site, scale, (1000, 16), 100, Habit::Hold(100)).await?;
+    outlive(site, scale, site.start_manager()?, || site.start_manager().map(Some)).await
+}
+
+async fn failover(site: &mut Site, scale: Scale) -> Result<Figures> {
+    let (_servers, first) = (site.start_zookeeper()?, site.start_candidate(0)?);
+    site.client("user").call::<()>("getClusterNodes", &()).await?;
+    let _second = site.start_candidate(1)?;
+    outlive(site, scale, first, || Ok(None)).await
+}
+
+/// Kills `manager` once it has 10,000 containers. `replace` starts the next, unless that is waiting already.
+async fn outlive(
+    site: &Site,
+    scale: Scale,
+    manager: Daemon,
+    replace: impl FnOnce() -> Result<Option<Daemon>>,
+) -> Result<Figures> {
+    let mut load = fill(site, scale, (1000, 16), 100, Habit::Hold(100)).await?;
     masters::start(&mut load, masters::admit(site, (1000, 0)).await?, Habit::Time);
     // Every container has then been reported as running, and every node is in the store.
     load.run_for(Duration::from_secs(2)).await?;
     drop(manager);
+    let crashed = Instant::now();
     load.run_for(Duration::from_millis(100)).await?;
-    let (began, _manager, granted) = (Instant::now(), site.start_manager()?, load.books().granted);
+    let (_manager, granted) = (replace()?, load.books().granted);
     load.run_until("a new container is granted", |books| books.granted > granted).await?;
     let first_grant = load.books().last_grant.context("there has been no grant")?;
     load.run_until("the nodes are back", |books| books.registrations == 2 * books.nodes.len()).await?;
@@ -193,7 +223,7 @@ async fn recovery(site: &Site, scale: Scale) -> Result<Figures> {
     ensure!(known >= running, "only {known} of {running} containers were recovered");
     Ok(vec![
         ("last node's return to first new container, in ms", ms(first_grant.saturating_duration_since(last_return))),
-        ("restart to first new container, in ms", ms(first_grant - began)),
+        ("crash to first new container, in ms", ms(first_grant - crashed)),
     ])
 }
 
@@ -213,4 +243,39 @@ async fn heartbeats(site: &Site, scale: Scale) -> Result<Figures> {
         ("cores used for heartbeats", cores),
         ("restart until every node is back, in ms", ms(began.elapsed())),
     ])
+}
+
+async fn flood(site: &Site, scale: Scale) -> Result<Figures> {
+    const CONNECTIONS: usize = 64;
+    let (mut load, _manager) = cluster(site, scale, (10_000, 16), 100, Habit::Hold(100)).await?;
+    let mut figures = Vec::new();
+    for (submits, calls_name, beats_name) in [
+        (None, None, "heartbeat's answer, p99, in ms: no flood"),
+        (Some(false), Some("lists of all nodes a second"), "heartbeat's answer, p99, in ms: flood of queries"),
+        (Some(true), Some("submissions a second"), "heartbeat's answer, p99, in ms: flood of submissions"),
+    ] {
+        let (mut callers, served) = (JoinSet::new(), Arc::new(AtomicU32::new(0)));
+        for submits in submits.into_iter().cycle().take(CONNECTIONS) {
+            callers.spawn(pester(site.client("flooder"), submits, served.clone()));
+        }
+        load.books().beats = Some(Vec::new());
+        load.run_for(scale.window / 2).await?;
+        load.run_until("a heartbeat is answered", |books| books.beats.as_ref().is_some_and(|it| !it.is_empty())).await?;
+        figures.push((beats_name, percentile(&mut load.books().beats.take().unwrap_or_default(), 99)));
+        figures.extend(calls_name.map(|name| (name, f64::from(served.load(Relaxed)) / (scale.window / 2).as_secs_f64())));
+    }
+    let books = load.books();
+    figures.push(("nodes that expired in the floods", (books.registrations - books.nodes.len()) as f64));
+    Ok(figures)
+}
+
+/// Calls without rest, and counts the calls that are not refused.
+async fn pester(mut client: Line, submits: bool, served: Arc<AtomicU32>) {
+    loop {
+        let is_served = match submits {
+            true => masters::submit(&mut client, 0, None).await.is_ok(),
+            false => client.call::<()>("getClusterNodes", &()).await.is_ok(),
+        };
+        served.fetch_add(is_served.into(), Relaxed);
+    }
 }

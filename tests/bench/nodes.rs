@@ -27,7 +27,7 @@ struct Standing {
 pub async fn join(load: &mut Load, site: &Site, count: usize, room: usize) -> Result<()> {
     load.books().nodes = vec![Node::default(); count];
     for first in 0..CONNECTIONS.min(count) {
-        let line = Line::new(&site.address(8031), protocol::TRACKER, Identity::Named("node".into()));
+        let line = Line::new(site.addresses(8031), protocol::TRACKER, Identity::Named("node".into()));
         load.tasks.spawn(beat(line, load.shared.clone(), Vec::from_iter((first..count).step_by(CONNECTIONS)), room));
     }
     load.run_until("the nodes have registered", |books| books.registrations >= count).await
@@ -95,7 +95,9 @@ async fn heartbeat(line: &mut Line, shared: &Shared, index: usize, standing: &mu
     };
     let ([container_key, node_key], status) = (standing.keys.clone(), status(index, standing.response_id, containers));
     let request = yarn::HeartbeatRequest { status, container_key, node_key, ..Default::default() };
+    let sent = Instant::now();
     let reply: yarn::HeartbeatResponse = line.call("nodeHeartbeat", &request).await?;
+    shared.books().beats.iter_mut().for_each(|beats| beats.push(sent.elapsed()));
     standing.response_id = reply.response_id as i32;
     match reply.action() {
         NodeAction::Shutdown => bail!("a node is ordered down: {}", reply.diagnostics),

@@ -1,9 +1,22 @@
 //! Builds plugins from source in each language, as their authors do, and runs them. `fetch` gets the toolchains.
 
+#[path = "../bench/calls.rs"]
+mod calls;
 mod examples;
 #[allow(dead_code, unused_imports)]
 #[path = "../e2e/harness/mod.rs"]
 mod harness;
+#[allow(dead_code)]
+#[path = "../bench/load.rs"]
+mod load;
+#[allow(dead_code)]
+#[path = "../bench/manager.rs"]
+mod manager;
+#[allow(dead_code)]
+#[path = "../bench/masters.rs"]
+mod masters;
+#[path = "../bench/nodes.rs"]
+mod nodes;
 mod swaps;
 mod templates;
 

@@ -1,40 +1,101 @@
-//! Schedulers in three languages take turns on a large, busy cluster.
+//! Schedulers in three languages take turns in a real manager, on a large and busy cluster of simulated nodes.
 
-#[allow(dead_code)]
-#[path = "../../host/sim/benches/swap/load.rs"]
-mod load;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use heddle_config::Config;
-use heddle_runtime::{Installed, Runtime};
+use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use crate::examples::built;
+use crate::load::{Load, Shared};
+use crate::manager::{Contender, Site};
+use crate::masters::{self, Habit};
+use crate::{nodes, root};
 
 const SWAPS: usize = 100;
+const NODES: usize = 1000;
+const ROOM: usize = 20;
+const APPS: usize = 20;
+/// How many containers each AM wants beyond its part of the cluster, so that asks wait across every swap.
+const SURPLUS: usize = 10;
 
-/// The other tests here do their work in processes of their own.
-fn resident_mb() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
+/// Runs a command off this thread, so that the load goes on.
+async fn heddle(site: &Site, args: &[&str]) -> Result<String> {
+    let output = tokio::process::Command::from(site.heddle()).args(args).output().await?;
+    ensure!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
 }
 
-#[test]
-fn a_hundred_swaps_lose_nothing_and_leave_nothing_behind() {
-    let config =
-        Config::from_pairs([("heddle.plugins.cache-dir", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache/heddle"))]);
-    let runtime = Runtime::new(&config).unwrap();
-    let read = |name| Some(Installed::from_file(&runtime, &config, name, &built(name)).unwrap());
-    let schedulers = [read("pack"), read("backfill"), read("fair-users"), None];
+async fn list(site: &Site, what: &str) -> Result<Vec<Value>> {
+    Ok(serde_json::from_str(&heddle(site, &[what, "list", "--json"]).await?)?)
+}
 
-    let (mut load, mut resident) = (load::Load::start(&runtime), Vec::new());
-    for scheduler in schedulers.iter().cycle().take(SWAPS) {
-        load.swap(scheduler.as_ref());
-        load.check();
-        resident.push(resident_mb());
+async fn swap(site: &Site, file: &Path) -> Result<()> {
+    heddle(site, &["plugin", "install", &file.to_string_lossy()]).await?;
+    let plugins = list(site, "plugin").await?;
+    let serving = plugins.iter().find(|plugin| plugin["kind"] == "scheduler" && plugin["active"] == true);
+    let is_right = |plugin: &Value| plugin["name"].as_str() == file.file_stem().and_then(|name| name.to_str());
+    ensure!(serving.is_some_and(|plugin| is_right(plugin) && plugin["faults"] == 0), "{file:?}: {plugins:?}");
+    Ok(())
+}
+
+/// Ends one container on each of some nodes, and says how many.
+fn end_some(shared: &Shared) -> usize {
+    let nodes = &mut shared.books().nodes;
+    let mut end = |_: &usize| {
+        let node = &mut nodes[fastrand::usize(..NODES)];
+        node.running.pop().map(|container| node.ended.push(container)).is_some()
+    };
+    (0..20).filter(&mut end).count()
+}
+
+async fn swap_under_load(site: &Site, schedulers: &[PathBuf]) -> Result<()> {
+    let (manager, mut load) = (site.start_manager()?, Load::default());
+    nodes::join(&mut load, site, NODES, ROOM).await?;
+    for app in 0..APPS {
+        let line = masters::admit(site, (app, 0)).await?;
+        masters::start(&mut load, line, Habit::Hold((NODES * ROOM / APPS + SURPLUS) as i32));
     }
-    assert_eq!(load.sim.cluster.audit(), [""; 0]);
+    load.run_until("the cluster is full", |books| books.granted == NODES * ROOM).await?;
+
+    let (mut resident, mut ended) = (Vec::new(), 0);
+    for file in schedulers.iter().cycle().take(SWAPS) {
+        let mut swapping = std::pin::pin!(swap(site, file));
+        loop {
+            ended += end_some(&load.shared);
+            tokio::select! {
+                swapped = &mut swapping => break swapped?,
+                outcome = load.run_for(Duration::from_millis(50)) => outcome?,
+            }
+        }
+        resident.push(manager.resident_mb()? as u64);
+    }
+
+    let expected = (ended, NODES * ROOM + ended);
+    load.run_until("each container is replaced", |books| (books.completed, books.granted) == expected).await?;
+    // An AM asks again with its next call, a second later.
+    for tries_left in (0..100).rev() {
+        let queues = list(site, "queue").await?;
+        if queues[0]["pending"]["vcores"] == APPS * SURPLUS && queues[0]["used"]["vcores"] == NODES * ROOM {
+            break;
+        }
+        ensure!(tries_left > 0, "the manager's books differ from the AMs': {}", queues[0]);
+        load.run_for(Duration::from_millis(200)).await?;
+    }
+    assert_eq!(load.books().lost, 0);
+
     // One instance alone has several MiB, so keeping even every tenth would show.
-    let [early, late] = [&resident[8..28], &resident[SWAPS - 20..]].map(|span| *span.iter().max().unwrap());
-    println!("at most {early} MiB in early swaps, and {late} MiB in late ones");
-    assert!(late <= early + 16, "memory grew: {resident:?}");
+    let [early, late] = [&resident[12..32], &resident[SWAPS - 20..]].map(|span| *span.iter().max().unwrap());
+    println!("{ended} containers replaced; at most {early} MiB in early swaps, and {late} MiB in late ones");
+    assert!(late <= early + 24, "memory grew: {resident:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_hundred_swaps_lose_nothing_and_leave_nothing_behind() {
+    let capacity = root().join("plugins/dist/scheduler/capacity.wasm");
+    let schedulers = [built("pack"), built("backfill"), built("fair-users"), capacity];
+    let keys = [("heddle.plugins.cache-dir", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache/heddle"))];
+    let site = Site::new(Contender::Heddle, 1, &keys).unwrap();
+    swap_under_load(&site, &schedulers).await.unwrap_or_else(|cause| panic!("{cause:#}\n{}", site.log()));
 }
