@@ -163,11 +163,13 @@ impl Cluster {
                 Timer::GangOverdue(ask) => self.asks.get(ask).is_some_and(|ask| ask.is_gang()),
                 Timer::ReservationOver(id) => self.reservations.all.contains_key(&id),
                 Timer::UsageDue => true,
-                Timer::NeverStarted(key) => {
-                    self.containers.get(key).is_some_and(|container| container.state == ContainerState::Acquired)
-                }
+                Timer::NeverStarted(node) => self.nodes.get(node).is_some(),
             };
             expect!(problems, has_subject, "{timer:?} is left over");
+        }
+        for container in self.containers.values().filter(|container| container.state == ContainerState::Acquired) {
+            let due = self.deadlines.get(Timer::NeverStarted(container.facts.node));
+            expect!(problems, due.is_some_and(|due| due <= container.start_by), "{} may never expire", container.id);
         }
     }
 

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::apps::record::Finished;
 use crate::deadlines::{Deadlines, Timer};
 use crate::ledger::{App, Ask, Container, Node, Partition};
-use crate::machine::{AttemptEvent, ContainerEvent, Machine, NodeEvent};
+use crate::machine::{AttemptEvent, Machine, NodeEvent};
 use crate::nodes::decommission::HostLists;
 use crate::nodes::target::Target;
 use crate::proposals::Turn;
@@ -148,9 +148,7 @@ impl Cluster {
                 Timer::ReservationOver(id) => self.drop_reservation(id),
                 Timer::UsageDue => self.publish_usage(),
                 Timer::NodesOverdue => self.give_up_on_all(),
-                Timer::NeverStarted(container) => {
-                    self.abort(container, ContainerEvent::Expire, "Container expired since it was unused");
-                }
+                Timer::NeverStarted(node) => self.expire_unstarted(node),
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use crate::{AppKey, AskKey, ContainerKey, NodeKey, ReservationId, Time};
+use crate::{AppKey, AskKey, NodeKey, ReservationId, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Timer {
@@ -14,7 +14,8 @@ pub(crate) enum Timer {
     ForgetNode(NodeKey),
     MasterSilent(AppKey),
     LifetimeOver(AppKey),
-    NeverStarted(ContainerKey),
+    /// The first of a node's containers that may still be unstarted is due. A timer for each would cost far more.
+    NeverStarted(NodeKey),
     GangOverdue(AskKey),
     ReservationOver(ReservationId),
     UsageDue,
@@ -36,6 +37,13 @@ impl Deadlines {
             self.order.remove(&(earlier, timer));
         }
         self.order.insert((at, timer));
+    }
+
+    /// Keeps the timer's deadline, if that is earlier.
+    pub fn set_by(&mut self, timer: Timer, at: Time) {
+        if self.get(timer).is_none_or(|earlier| earlier > at) {
+            self.set(timer, at);
+        }
     }
 
     pub fn cancel(&mut self, timer: Timer) {

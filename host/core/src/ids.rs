@@ -95,10 +95,11 @@ impl Display for NodeId {
 
 /// Exactly `N` runs of digits with underscores between.
 fn numbers<const N: usize>(text: &str) -> Option<[u64; N]> {
-    let mut parts = text.split('_');
+    let mut parts = text.as_bytes().split(|&byte| byte == b'_');
     let mut numbers = [0; N];
+    let add = |sum: u64, &byte: &u8| sum.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into());
     for number in &mut numbers {
-        *number = parts.next().filter(|part| !part.starts_with('+'))?.parse().ok()?;
+        *number = parts.next().filter(|part| !part.is_empty())?.iter().try_fold(0, add)?;
     }
     parts.next().is_none().then_some(numbers)
 }

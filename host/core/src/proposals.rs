@@ -101,6 +101,7 @@ impl Cluster {
             grew: false,
             notice: None,
             overcommitted: false,
+            start_by: 0,
             growth: None,
             opportunistic: false,
         };

@@ -4,7 +4,7 @@ use crate::deadlines::Timer;
 use crate::exit::{self, Exit};
 use crate::ledger::{Completion, Container};
 use crate::machine::{AttemptEvent, AttemptState, ContainerEvent, ContainerState, NodeEvent};
-use crate::{AskKey, Cluster, ContainerId, ContainerKey, Grant, NodeId};
+use crate::{AskKey, Cluster, ContainerId, ContainerKey, Grant, NodeId, NodeKey};
 
 impl Cluster {
     pub(crate) fn container_event(&mut self, key: ContainerKey, event: ContainerEvent) -> bool {
@@ -35,12 +35,26 @@ impl Cluster {
     pub(crate) fn acquire(&mut self, key: ContainerKey) -> Grant {
         self.container_event(key, ContainerEvent::Acquire);
         self.container_counts.granted += 1;
-        self.deadlines.set(Timer::NeverStarted(key), self.after(self.settings.container_expiry_ms));
+        let start_by = self.after(self.settings.container_expiry_ms);
+        self.containers[key].start_by = start_by;
+        self.deadlines.set_by(Timer::NeverStarted(self.containers[key].facts.node), start_by);
         let ask_key = self.ask_of(&self.containers[key]);
         let ask = &mut self.asks[ask_key];
         (ask.wanted, ask.on_the_way) = (ask.wanted.saturating_sub(1), ask.on_the_way - 1);
         self.settle_ask(ask_key);
         self.grant(key)
+    }
+
+    /// Ends those of a node's containers that were not started in time.
+    pub(crate) fn expire_unstarted(&mut self, node: NodeKey) {
+        for key in self.nodes[node].containers.clone() {
+            // It has gone if it belonged to an AM that expired earlier in this loop.
+            match self.containers.get(key).filter(|it| it.state == ContainerState::Acquired).map(|it| it.start_by) {
+                Some(start_by) if start_by > self.now => self.deadlines.set_by(Timer::NeverStarted(node), start_by),
+                Some(_) => self.abort(key, ContainerEvent::Expire, "Container expired since it was unused"),
+                None => {}
+            }
+        }
     }
 
     /// Its node reports that it runs.
@@ -49,7 +63,6 @@ impl Cluster {
             return;
         }
         let Container { facts, version, .. } = self.containers[key];
-        self.deadlines.cancel(Timer::NeverStarted(key));
         self.note_app_on_node(facts.app, facts.node, true);
         if version > 0 {
             self.order_resize(key);
@@ -73,7 +86,6 @@ impl Cluster {
         if !self.container_event(key, event) {
             return;
         }
-        self.deadlines.cancel(Timer::NeverStarted(key));
         if let Some((report, past)) = self.past.is_some().then(|| self.container_report(key)).zip(self.past.as_mut()) {
             past.containers.extend(was_handed_out.then(|| (report, self.now, exit.clone())));
         }

@@ -119,6 +119,7 @@ impl Cluster {
         let (version, grew, notice, overcommitted, growth) = Default::default();
         let state = ContainerState::New;
         let container = Container {
+            start_by: 0,
             asked: self.now,
             id,
             state,

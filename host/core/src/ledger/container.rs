@@ -10,6 +10,8 @@ pub(crate) struct Container {
     pub request_id: i64,
     /// Since when its ask had been waiting without a break. If that is not known, when it was allocated.
     pub asked: Time,
+    /// While it is acquired: when it expires.
+    pub start_by: Time,
     /// Rises with each resize.
     pub version: u32,
     /// Whether its last resize made it larger.

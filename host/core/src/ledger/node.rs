@@ -97,6 +97,7 @@ impl Cluster {
     /// Drops the record of a departed node.
     pub(crate) fn forget_node(&mut self, key: NodeKey) {
         self.deadlines.cancel(crate::deadlines::Timer::ForgetNode(key));
+        self.deadlines.cancel(crate::deadlines::Timer::NeverStarted(key));
         let node = self.nodes.remove(key);
         self.node_keys.remove(&node.id);
         self.journal.note(|| crate::Item::Node(node.id.clone()));

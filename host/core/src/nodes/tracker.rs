@@ -250,9 +250,9 @@ impl Cluster {
     fn take_containers(&mut self, node: NodeKey, mut reported: Vec<(ContainerId, Option<Exit>)>, reconnected: bool) {
         // An AM's exit comes last, so that the next attempt inherits what this same report says of its containers.
         let is_master = |id| self.container_keys.get(&id).is_some_and(|&key| self.containers[key].facts.master);
-        reported.sort_by_key(|(id, exit)| exit.is_some() && is_master(*id));
+        let masters: Vec<_> = reported.extract_if(.., |(id, exit)| exit.is_some() && is_master(*id)).collect();
         let mut running = FxHashSet::default();
-        for (id, exit) in reported {
+        for (id, exit) in reported.into_iter().chain(masters) {
             // No token has left for a container that is only allocated, so the node cannot have that one.
             let known = self.container_keys.get(&id).copied().filter(|&key| {
                 self.containers[key].facts.node == node && self.containers[key].state != ContainerState::Allocated

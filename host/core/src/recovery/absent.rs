@@ -233,6 +233,7 @@ impl Cluster {
             version,
             notice: None,
             overcommitted: false,
+            start_by: 0,
             growth: None,
             grew: false,
             opportunistic,
