@@ -1,11 +1,12 @@
-//! Owns the limits on how often one user may call, and submit.
+//! Owns the limits on how often one user may call and submit, and on how many long lists are made for one at a time.
 
+use std::hash::BuildHasher;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use heddle_config::{Config, Error};
 use heddle_proto::v1::Reason;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use tonic::Status;
 
 /// A second's worth may come at once. As much again is held back, and what comes beyond that is refused.
@@ -54,9 +55,30 @@ impl Pace {
     }
 }
 
+/// A list of all nodes costs as much as a thousand heartbeats, and runs on the threads that answer those. So one user's
+/// lists are made one after another. Users share a fixed number of lines, which bounds the memory.
+#[derive(Default)]
+pub struct Turns([tokio::sync::Mutex<()>; 32]);
+
+impl Turns {
+    pub async fn take(&self, user: &str) -> tokio::sync::MutexGuard<'_, ()> {
+        self.0[FxBuildHasher.hash_one(user) as usize % self.0.len()].lock().await
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_users_second_list_waits_for_the_first_and_anothers_does_not() {
+        let (turns, mut context) = (Turns::default(), std::task::Context::from_waker(std::task::Waker::noop()));
+        let mut take = |user| std::pin::pin!(turns.take(user)).poll(&mut context);
+        let first = take("flood");
+        assert_eq!([first.is_ready(), take("flood").is_ready(), take("other").is_ready()], [true, false, true]);
+        drop(first);
+        assert!(take("flood").is_ready());
+    }
 
     #[test]
     fn a_flood_is_slowed_and_then_refused_and_costs_others_nothing() {

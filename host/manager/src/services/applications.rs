@@ -109,6 +109,7 @@ impl Applications for Handle {
         request: Request<v1::ListApplicationsRequest>,
     ) -> Reply<v1::ListApplicationsResponse> {
         let (caller, filter) = self.open(request).await?;
+        let _turn = self.0.limits.lists.take(&caller.user).await;
         Ok(Response::new(v1::ListApplicationsResponse { applications: self.applications(caller, filter).await? }))
     }
 
@@ -155,6 +156,7 @@ impl Applications for Handle {
 
     async fn list_containers(&self, request: Request<v1::ListContainersRequest>) -> Reply<v1::ListContainersResponse> {
         let (caller, request) = self.open(request).await?;
+        let _turn = self.0.limits.lists.take(&caller.user).await;
         Ok(Response::new(v1::ListContainersResponse { containers: self.containers(caller, request).await? }))
     }
 

@@ -84,7 +84,9 @@ impl Cluster for Handle {
     }
 
     async fn list_nodes(&self, request: Request<v1::ListNodesRequest>) -> Reply<v1::ListNodesResponse> {
+        let user = heddle_transport::user(&request).unwrap_or_default();
         let v1::ListNodesRequest { states, node } = self.open_for_anyone(request).await?;
+        let _turn = self.0.limits.lists.take(&user).await;
         wire::check_filter_length(states.len())?;
         let only = wire::parse_optional(&node)?;
         let mut reports = self.run(Lane::Normal, move |state| Ok(state.cluster.nodes(only.as_ref()))).await?;
