@@ -32,5 +32,6 @@ pub use durable::{offline, take_own_keys};
 pub use handle::Handle;
 pub use manager::Manager;
 pub use renewal::Issuers;
+pub use services::News;
 pub use setup::{Checked, check};
 pub use vitals::{ActiveVitals, Vitals};

@@ -4,11 +4,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use heddle_core::{Allocate, Answer, AppId, AttemptId, Cluster, Error, Policy, Time};
+use heddle_core::{Allocate, Answer, AppId, AttemptId, Cluster, Policy, Time};
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
+use tonic::Status;
 
-pub type Reply = oneshot::Sender<Result<Arc<Answer>, Error>>;
+use crate::wire;
+
+pub type Reply = oneshot::Sender<Result<Arc<Answer>, Status>>;
 
 #[derive(Default)]
 pub struct Waiters {
@@ -40,7 +43,7 @@ impl Waiters {
             self.answer(attempt.app, cluster, policy);
         }
         match cluster.ask(attempt, call).transpose() {
-            Some(outcome) => drop(reply.send(outcome)),
+            Some(outcome) => drop(reply.send(outcome.map_err(wire::status))),
             None => {
                 let until = cluster.now() + wait_ms;
                 self.waiting.insert(attempt.app, Waiter { attempt, until, reply });
@@ -71,7 +74,7 @@ impl Waiters {
         if let Some(Waiter { attempt, until, reply }) = self.waiting.remove(&app) {
             self.timeouts.remove(&(until, app));
             // If the AM has stopped listening, it gets this answer when it repeats the call.
-            let _ = reply.send(cluster.answer(policy, attempt));
+            let _ = reply.send(cluster.answer(policy, attempt).map_err(wire::status));
         }
     }
 }

@@ -4,6 +4,8 @@ mod asks;
 mod constraints;
 mod session;
 
+use std::collections::BTreeMap;
+
 use heddle_ipc::{Call, Exception, Identity, Method, Reply, Service};
 use heddle_manager::Handle;
 use heddle_proto::v1;
@@ -11,7 +13,7 @@ use heddle_proto::v1::masters_server::Masters as _;
 
 use self::session::Session;
 use crate::exception::{Thrown, answer};
-use crate::records::{self, CONTAINER_TOKEN, Id, MASTER_TOKEN, Units, alike, nodes, resource};
+use crate::records::{self, CONTAINER_TOKEN, Id, MASTER_TOKEN, NODE_TOKEN, Units, alike, nodes, resource};
 use crate::yarn::allocate_response::{UpdateError, Updated};
 use crate::yarn::node_report::Update;
 use crate::yarn::register_master_response::Scheduled;
@@ -69,7 +71,7 @@ impl Masters {
             client_key: attempt.map(|attempt| self.manager.client_key(attempt)).transpose()?.map(|key| key.secret),
             max_allocation: resource(registered.max_allocation),
             acls: records::acls(registered.acls.unwrap_or_default()),
-            node_tokens: session.new_node_tokens(0, &mut registered.kept),
+            node_tokens: node_tokens(&mut registered.kept),
             kept: registered.kept.into_iter().map(container).collect(),
             queue: registered.queue,
             scheduled: [Scheduled::Memory].into_iter().chain(cpu).map(Into::into).collect(),
@@ -95,13 +97,15 @@ impl Masters {
             tracking_url: request.tracking_url,
         };
         request.updates.iter().for_each(|update| session.note_update(update.container, is_reclass(update)));
-        let mut news = self.manager.allocate(session.request(native)).await?.into_inner();
+        let news = self.manager.await_news(session.request(native)).await?;
+        let lacks = session.lacks_node_token(news.response_id());
+        let mut news = self.manager.tell(news, lacks);
         news.master_token.iter().for_each(|token| session.renew(token));
         let victims: Vec<_> =
             news.to_be_preempted.iter().map(|id| yarn::preemption::Victim { id: Id::read(id) }).collect();
         Ok(yarn::AllocateResponse {
             response_id: news.response_id,
-            node_tokens: session.new_node_tokens(news.response_id, &mut news.granted),
+            node_tokens: node_tokens(&mut news.granted),
             granted: news.granted.into_iter().map(container).collect(),
             completed: news.completed.into_iter().map(records::container_status).collect(),
             headroom: resource(news.headroom),
@@ -130,6 +134,16 @@ impl Masters {
             .await?;
         Ok(yarn::FinishResponse { unregistered: true })
     }
+}
+
+/// Takes them from `grants`, one for each node.
+fn node_tokens(grants: &mut [v1::Grant]) -> Vec<yarn::NodeToken> {
+    let tokens = grants.iter_mut().filter_map(|grant| Some((&grant.node_id, grant.node_token.take()?)));
+    let convert = |(node, token): (&String, _)| yarn::NodeToken {
+        node: Id::read(node),
+        token: records::token(token, NODE_TOKEN, node.clone()),
+    };
+    BTreeMap::from_iter(tokens).into_iter().map(convert).collect()
 }
 
 fn container(grant: v1::Grant) -> yarn::Container {

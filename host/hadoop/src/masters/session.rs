@@ -2,13 +2,13 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use heddle_core::NodeId;
 use heddle_ipc::{Exception, Identity};
 use heddle_proto::v1;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tonic::Request;
 
 use crate::pass::Pass;
-use crate::records::{self, Id, NODE_TOKEN};
 use crate::yarn;
 
 const MAX_RECLASSED: usize = 100_000;
@@ -17,8 +17,8 @@ pub struct Session(Mutex<State>);
 
 struct State {
     pass: Pass,
-    /// The last node token that went out for each node, by its password, and the id of the response that had it.
-    sent: FxHashMap<String, (Vec<u8>, u32)>,
+    /// The last node token that went out for each node, by its key's id, and the id of the response that had it.
+    sent: FxHashMap<NodeId, (i32, u32)>,
     last_response_id: Option<u32>,
     /// The containers whose last update was a promotion or a demotion. It only chooses the word for that update.
     reclassed: FxHashSet<yarn::ContainerId>,
@@ -52,24 +52,20 @@ impl Session {
         self.state().pass = Pass::token(token);
     }
 
-    /// Takes from `grants` the node tokens that the AM does not have yet. A response that is sent again has its own
-    /// tokens again, since the AM did not get it.
-    pub fn new_node_tokens(&self, response_id: u32, grants: &mut [v1::Grant]) -> Vec<yarn::NodeToken> {
-        let (mut state, mut tokens) = (self.state(), Vec::new());
+    /// For one response: says whether the AM has yet to get a node's token from a key, and notes that it now does. A
+    /// response that is sent again has its own tokens again, since the AM did not get it.
+    pub fn lacks_node_token(&self, response_id: u32) -> impl FnMut(&NodeId, i32) -> bool {
+        let mut state = self.state();
         if state.last_response_id.replace(response_id) == Some(response_id) {
             state.sent.retain(|_, (_, sent_in)| *sent_in != response_id);
         }
-        for grant in grants {
-            let (Some(token), node) = (grant.node_token.take(), &grant.node_id) else { continue };
-            if state.sent.get(node).is_none_or(|(password, _)| *password != token.password) {
-                state.sent.insert(node.clone(), (token.password.clone(), response_id));
-                tokens.push(yarn::NodeToken {
-                    node: Id::read(node),
-                    token: records::token(token, NODE_TOKEN, node.clone()),
-                });
+        move |node, key_id| {
+            let is_lacking = state.sent.get(node).is_none_or(|&(sent, _)| sent != key_id);
+            if is_lacking {
+                state.sent.insert(node.clone(), (key_id, response_id));
             }
+            is_lacking
         }
-        tokens
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -90,13 +86,9 @@ mod tests {
             ("the same response again", 2, &[("a", 1), ("c", 1)], "c"),
             ("after a roll of the key", 3, &[("a", 2), ("c", 1)], "a"),
         ] {
-            let grant = |&(host, key): &(&str, u8)| v1::Grant {
-                node_id: format!("{host}:1"),
-                node_token: Some(v1::Token { identifier: vec![], password: vec![key] }),
-                ..Default::default()
-            };
-            let tokens = session.new_node_tokens(response_id, &mut grants.iter().map(grant).collect::<Vec<_>>());
-            assert_eq!(tokens.into_iter().map(|token| token.node.host).collect::<String>(), expected, "{case}");
+            let mut lacks = session.lacks_node_token(response_id);
+            let sent = grants.iter().filter(|&&(host, key)| lacks(&NodeId { host: host.into(), port: 1 }, key));
+            assert_eq!(sent.map(|&(host, _)| host).collect::<String>(), expected, "{case}");
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The `Masters` service.
 
-use heddle_core::{Answer, AttemptId, Endpoint, Grant};
+use std::sync::Arc;
+
+use heddle_core::{Answer, AttemptId, Endpoint, Grant, NodeId};
 use heddle_proto::v1;
 use heddle_proto::v1::masters_server::Masters;
 use tokio::sync::oneshot;
@@ -9,10 +11,23 @@ use tonic::{Request, Response, Status};
 use super::Reply;
 use crate::event_loop::{Lane, State};
 use crate::handle::stopping;
-use crate::keys::Mint;
 use crate::{Handle, wire};
 
 const MAX_WAIT_MS: u64 = 10_000;
+
+/// The answer to an allocate call, before any token is signed for it.
+pub struct News {
+    attempt: AttemptId,
+    /// Of the key behind the caller's token.
+    key_id: i32,
+    answer: Arc<Answer>,
+}
+
+impl News {
+    pub fn response_id(&self) -> u32 {
+        self.answer.response_id
+    }
+}
 
 impl Handle {
     /// The caller's attempt, and the id of the key behind its token.
@@ -30,8 +45,8 @@ impl Handle {
         MAX_WAIT_MS.min(self.0.settings.master_expiry_ms / 3).min(self.0.keys.master_token_life_ms() / 3)
     }
 
-    /// With a node token, and with no container token.
-    fn grant(&self, mint: &Mint, attempt: AttemptId, user: &str, grant: &Grant) -> v1::Grant {
+    /// With no tokens.
+    fn grant(&self, grant: &Grant) -> v1::Grant {
         v1::Grant {
             container_id: grant.id.to_string(),
             node_id: grant.node.to_string(),
@@ -40,7 +55,7 @@ impl Handle {
             request_id: grant.request_id,
             version: grant.version,
             token: None,
-            node_token: Some(mint.node(attempt, user, grant)),
+            node_token: None,
             http_port: grant.http_port.into(),
             grew: grant.grew,
             opportunistic: grant.opportunistic,
@@ -48,12 +63,30 @@ impl Handle {
         }
     }
 
-    fn news(&self, attempt: AttemptId, key_id: i32, answer: &Answer) -> v1::AllocateResponse {
-        let mint = self.0.keys.mint();
-        let with_token = |grant: &Grant| v1::Grant {
-            token: Some(mint.container(&answer.user, grant, wire::resources(self.types(), &grant.size))),
-            ..self.grant(&mint, attempt, &answer.user, grant)
+    /// The first half of an allocate call. [`Handle::tell`] is the second.
+    pub async fn await_news(&self, request: Request<v1::AllocateRequest>) -> Result<News, Status> {
+        let ((attempt, key_id), request) = (self.authenticate(&request)?, request.into_inner());
+        let wait_ms = self.longest_wait_ms().min(request.wait_ms.into());
+        let (call, (reply, answer)) = (wire::allocate(request)?, oneshot::channel());
+        // Not `Handle::run`, whose own reply would wake this task a second time.
+        let take = move |state: &mut State| match state.role.check_active() {
+            Ok(()) if reply.is_closed() => {}
+            Ok(()) => state.waiters.take(&mut state.cluster, &mut state.policies, (attempt, call), wait_ms, reply),
+            Err(refusal) => drop(reply.send(Err(refusal))),
         };
+        self.0.inbox.send(Lane::Urgent, Box::new(take)).await;
+        Ok(News { attempt, key_id, answer: answer.await.map_err(stopping)?? })
+    }
+
+    /// A grant gets a node token only if `lacks` says that the AM has none for this node from the key with this id.
+    pub fn tell(&self, news: News, mut lacks: impl FnMut(&NodeId, i32) -> bool) -> v1::AllocateResponse {
+        let (News { attempt, key_id, answer }, mint) = (news, self.0.keys.mint());
+        let with_tokens = |grant: &Grant, is_lacking: bool| v1::Grant {
+            token: Some(mint.container(&answer.user, grant, wire::resources(self.types(), &grant.size))),
+            node_token: is_lacking.then(|| mint.node(attempt, &answer.user, grant)),
+            ..self.grant(grant)
+        };
+        let granted = answer.granted.iter().map(|it| with_tokens(it, lacks(&it.node, mint.nodes.signing().id)));
         let completed = answer.completed.iter().map(|(id, exit)| v1::ContainerStatus {
             container_id: id.to_string(),
             exit: Some(v1::Exit { status: exit.status, diagnostics: exit.diagnostics.clone() }),
@@ -71,9 +104,9 @@ impl Handle {
         v1::AllocateResponse {
             rejected: rejected.collect(),
             response_id: answer.response_id,
-            granted: answer.granted.iter().map(with_token).collect(),
+            granted: granted.collect(),
             completed: completed.collect(),
-            resized: answer.resized.iter().map(with_token).collect(),
+            resized: answer.resized.iter().map(|grant| with_tokens(grant, true)).collect(),
             resize_errors: resize_errors.collect(),
             headroom: Some(wire::resources(self.types(), &answer.headroom)),
             updated_nodes: answer.updated_nodes.iter().map(|node| wire::node(self.types(), node.clone())).collect(),
@@ -101,28 +134,23 @@ impl Masters for Handle {
         };
         let registered = self.run(Lane::Urgent, register).await?;
         let mint = self.0.keys.mint();
+        let reachable = |grant: &Grant| v1::Grant {
+            node_token: Some(mint.node(attempt, &registered.user, grant)),
+            ..self.grant(grant)
+        };
         Ok(Response::new(v1::RegisterMasterResponse {
             application_id: attempt.app.to_string(),
             attempt_id: attempt.to_string(),
             max_allocation: Some(wire::resources(self.types(), &registered.max_allocation)),
-            kept: registered.kept.iter().map(|grant| self.grant(&mint, attempt, &registered.user, grant)).collect(),
-            own: registered.own.map(|grant| self.grant(&mint, attempt, &registered.user, &grant)),
+            kept: registered.kept.iter().map(reachable).collect(),
+            own: registered.own.as_ref().map(reachable),
             queue: registered.queue,
             acls: Some(v1::Acls { view: registered.acls.view, modify: registered.acls.modify }),
         }))
     }
 
     async fn allocate(&self, request: Request<v1::AllocateRequest>) -> Reply<v1::AllocateResponse> {
-        let ((attempt, key_id), request) = (self.authenticate(&request)?, request.into_inner());
-        let wait_ms = self.longest_wait_ms().min(request.wait_ms.into());
-        let (call, (reply, answer)) = (wire::allocate(request)?, oneshot::channel());
-        self.run(Lane::Urgent, move |State { waiters, cluster, policies, .. }| {
-            waiters.take(cluster, policies, (attempt, call), wait_ms, reply);
-            Ok(())
-        })
-        .await?;
-        let answer = answer.await.map_err(stopping)?.map_err(wire::status)?;
-        Ok(Response::new(self.news(attempt, key_id, &answer)))
+        Ok(Response::new(self.tell(self.await_news(request).await?, |_, _| true)))
     }
 
     async fn finish(&self, request: Request<v1::FinishRequest>) -> Reply<v1::FinishResponse> {

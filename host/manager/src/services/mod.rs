@@ -10,6 +10,8 @@ mod queue_settings;
 mod reservations;
 mod tracker;
 
+pub use masters::News;
+
 use heddle_proto::v1::admin_server::AdminServer;
 use heddle_proto::v1::applications_server::ApplicationsServer;
 use heddle_proto::v1::cluster_server::ClusterServer;
