@@ -93,7 +93,13 @@ impl Measure {
     }
 }
 
-async fn cluster(site: &Site, scale: Scale, nodes: (usize, usize), apps: usize, habit: Habit) -> Result<(Load, Daemon)> {
+async fn cluster(
+    site: &Site,
+    scale: Scale,
+    nodes: (usize, usize),
+    apps: usize,
+    habit: Habit,
+) -> Result<(Load, Daemon)> {
     let manager = site.start_manager()?;
     Ok((fill(site, scale, nodes, apps, habit).await?, manager))
 }
@@ -142,7 +148,10 @@ async fn latency(site: &Site, scale: Scale) -> Result<Figures> {
     load.run_for(scale.window).await?;
     load.run_until("an ask has been granted", |books| !books.waits.is_empty()).await?;
     let waits = &mut load.books().waits;
-    Ok(vec![("ask to grant, median, in ms", percentile(waits, 50)), ("ask to grant, p99, in ms", percentile(waits, 99))])
+    Ok(vec![
+        ("ask to grant, median, in ms", percentile(waits, 50)),
+        ("ask to grant, p99, in ms", percentile(waits, 99)),
+    ])
 }
 
 async fn job(site: &Site, scale: Scale) -> Result<Figures> {
@@ -256,25 +265,28 @@ async fn flood(site: &Site, scale: Scale) -> Result<Figures> {
     ] {
         let (mut callers, served) = (JoinSet::new(), Arc::new(AtomicU32::new(0)));
         for submits in submits.into_iter().cycle().take(CONNECTIONS) {
-            callers.spawn(pester(site.client("flooder"), submits, served.clone()));
+            let queues = submits.then_some(100 / scale.divisor);
+            callers.spawn(pester(site.client("flooder"), queues, served.clone()));
         }
         load.books().beats = Some(Vec::new());
         load.run_for(scale.window / 2).await?;
-        load.run_until("a heartbeat is answered", |books| books.beats.as_ref().is_some_and(|it| !it.is_empty())).await?;
+        load.run_until("a heartbeat is answered", |books| books.beats.as_ref().is_some_and(|it| !it.is_empty()))
+            .await?;
         figures.push((beats_name, percentile(&mut load.books().beats.take().unwrap_or_default(), 99)));
-        figures.extend(calls_name.map(|name| (name, f64::from(served.load(Relaxed)) / (scale.window / 2).as_secs_f64())));
+        figures
+            .extend(calls_name.map(|name| (name, f64::from(served.load(Relaxed)) / (scale.window / 2).as_secs_f64())));
     }
     let books = load.books();
     figures.push(("nodes that expired in the floods", (books.registrations - books.nodes.len()) as f64));
     Ok(figures)
 }
 
-/// Calls without rest, and counts the calls that are not refused.
-async fn pester(mut client: Line, submits: bool, served: Arc<AtomicU32>) {
+/// Submits to any of so many `queues`, or else lists the nodes, without rest. Counts the calls that are not refused.
+async fn pester(mut client: Line, queues: Option<usize>, served: Arc<AtomicU32>) {
     loop {
-        let is_served = match submits {
-            true => masters::submit(&mut client, 0, None).await.is_ok(),
-            false => client.call::<()>("getClusterNodes", &()).await.is_ok(),
+        let is_served = match queues {
+            Some(queues) => masters::submit(&mut client, fastrand::usize(..queues), None).await.is_ok(),
+            None => client.call::<()>("getClusterNodes", &()).await.is_ok(),
         };
         served.fetch_add(is_served.into(), Relaxed);
     }

@@ -8,7 +8,7 @@ use heddle_config::Config;
 use heddle_core::{
     Allocate, Amounts, AppId, AttemptId, Change, ContainerId, Locality, NodeId, Place, Submission, Verdict, Wish,
 };
-use heddle_runtime::Runtime;
+use heddle_runtime::{Installed, Runtime};
 use heddle_sim::Sim;
 
 use crate::shape::{Load, NODE_ROOM, Shape};
@@ -33,7 +33,13 @@ pub struct Cost {
 impl Full {
     pub fn new(runtime: &Runtime, shape: Shape) -> Full {
         let cap = ("heddle.plugins.scheduler.capacity.memory-mb".into(), "2048".into());
-        let mut sim = Sim::start(runtime, Config::from_pairs(shape.settings().chain([cap]))).unwrap();
+        let config = Config::from_pairs(shape.settings().chain([cap]));
+        let mut sim = Sim::start(runtime, config.clone()).unwrap();
+        if let Some(file) = std::env::args().find(|arg| arg.ends_with(".wasm")) {
+            let plugin = Installed::from_file(runtime, &config, "capacity", file.as_ref()).unwrap();
+            let rebuild = sim.policies.refresh(&sim.cluster, config).with_installed(vec![plugin]);
+            sim.policies.rebuild_now(&mut sim.cluster, rebuild).unwrap();
+        }
         let mut rng = Rng::with_seed(1);
         for node in 0..shape.nodes {
             let (id, room) = (NodeId { host: format!("h{node}").into(), port: 1 }, NODE_ROOM as i64);
