@@ -23,6 +23,10 @@ use crate::commands::{admin, app, config, container, daemon, logs, node, plugin,
 use crate::output::terminal;
 use crate::target::Remote;
 
+/// With glibc's, a fifth of a busy manager's time went on memory that one thread takes and another frees.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A cluster resource manager that does YARN's job, with every policy in a WebAssembly plugin.
 #[derive(Parser)]
 #[command(version, after_help = "Example: heddle run -n 4 -- sh -c 'echo hello from $CONTAINER_ID'")]

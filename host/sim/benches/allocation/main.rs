@@ -1,5 +1,5 @@
 //! The scheduler and the core alone: `cargo bench --workspace --bench allocation -- [rate|growth|native|largest]...`.
-//! `docs/performance.md` gives the method.
+//! A `.wasm` file among the arguments takes the place of the bundled scheduler. `docs/performance.md` gives the method.
 
 mod full;
 mod native;
@@ -14,6 +14,10 @@ use heddle_runtime::Runtime;
 use full::{Cost, Full};
 use native::Native;
 use shape::{Load, Shape};
+
+/// As in the `heddle` binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A figure is the median of the samples, so that a disturbance in some does not count.
 const SAMPLES: usize = 9;
@@ -94,7 +98,7 @@ fn largest(runtime: &Runtime) {
 }
 
 fn main() {
-    let wanted: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-') && !arg.ends_with(".wasm")).collect();
     let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/plugin-cache");
     let runtime = Runtime::new(&Config::from_pairs([("heddle.plugins.cache-dir", cache)])).unwrap();
     let parts: [(_, fn(&Runtime)); 4] = [("rate", rate), ("growth", growth), ("native", native), ("largest", largest)];
