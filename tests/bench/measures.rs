@@ -10,7 +10,7 @@ use heddle_hadoop::yarn;
 use tokio::task::JoinSet;
 
 use crate::calls::Line;
-use crate::load::Load;
+use crate::load::{Books, Load};
 use crate::manager::{Contender, Daemon, Site, cpu_s};
 use crate::masters::{self, Habit};
 use crate::nodes;
@@ -145,12 +145,14 @@ async fn latency(site: &Site, scale: Scale) -> Result<Figures> {
     }
     load.run_for(scale.warm_up).await?;
     load.books().waits.clear();
+    load.books().beats = Some(Vec::new());
     load.run_for(scale.window).await?;
     load.run_until("an ask has been granted", |books| !books.waits.is_empty()).await?;
-    let waits = &mut load.books().waits;
+    let Books { waits, beats, .. } = &mut *load.books();
     Ok(vec![
         ("ask to grant, median, in ms", percentile(waits, 50)),
         ("ask to grant, p99, in ms", percentile(waits, 99)),
+        ("heartbeat's answer, median, in ms", percentile(beats.get_or_insert_default(), 50)),
     ])
 }
 

@@ -32,6 +32,12 @@ fn arguments_reach_the_task_as_they_were_typed() {
 }
 
 #[test]
+fn a_task_may_use_huge_pages() {
+    let output = Sandbox::new().heddle(&["run", "grep", "THP_enabled", "/proc/self/status"]);
+    assert_eq!(output.success(), "[0] THP_enabled:\t1\n");
+}
+
+#[test]
 fn lines_stay_whole_and_in_order_however_much_is_written() {
     let output = Sandbox::new().heddle(&["run", "-n", "2", "--", "seq", "100000"]).success();
     for prefix in ["[0] ", "[1] "] {

@@ -122,6 +122,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    // The allocator has turned huge pages off for the whole process, which containers would inherit.
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
     heddle_agent::shim_if_asked();
     let command = Cli::parse().command;
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {

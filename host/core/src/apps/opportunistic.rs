@@ -119,8 +119,8 @@ impl Cluster {
         let (version, grew, notice, overcommitted, growth) = Default::default();
         let state = ContainerState::New;
         let container = Container {
-            start_by: 0,
             asked: self.now,
+            start_by: 0,
             id,
             state,
             facts,
