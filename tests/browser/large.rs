@@ -26,7 +26,7 @@ fn get(url: &str) -> String {
 fn paging_and_filters_give_each_application_once_from_memory_and_the_history() {
     let cluster = Cluster::start(&[("yarn.resourcemanager.max-completed-applications", "20")]);
     let ids = submit_many(&cluster, (0..130).map(|n| (["ann", "bob"][n % 2], format!("Job-{n} Ünï"))));
-    let is_killed = |n: usize| n % 10 != 0;
+    let is_killed = |n: usize| !n.is_multiple_of(10);
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let client = Client::new(&cluster.manager.address).unwrap();
         for n in (0..130).filter(|&n| is_killed(n)) {
