@@ -53,8 +53,8 @@ pub use recovery::{Item, Mark, Saved, SavedApp, SavedNode, Stored, Survivor, Sus
 pub use reports::{AppReport, ContainerCounts, ContainerReport, NodeReport, PartitionReport, QueueUsage, Totals};
 pub use resources::{Amounts, MAX_AMOUNT, MAX_RESOURCE_TYPES, ResourceType, ResourceTypes, Resources};
 pub use scheduling::{
-    Amendments, Cardinality, Condition, Constraint, Definition, Explanation, Joining, Owners, PastUsage, Plan, Rejection,
-    Reservation, ReservationFacts, ReservationId, Slot, Stage, Terms,
+    Amendments, Cardinality, Condition, Constraint, Definition, Explanation, Joining, Owners, PastUsage, Plan,
+    Rejection, Reservation, ReservationFacts, ReservationId, Slot, Stage, Terms,
 };
 pub use settings::{LabelSource, Settings};
 pub use table::{AppKey, AskKey, ContainerKey, NodeKey, PartitionKey};

@@ -23,8 +23,8 @@ mod refresh;
 mod renewal;
 mod services;
 mod setup;
-mod vitals;
 mod usage;
+mod vitals;
 mod waiters;
 mod wire;
 
