@@ -181,6 +181,9 @@ fn with_credentials_a_token_is_the_password_and_logs_come_over_tls() {
     assert_eq!(browser.eval("[$('.user').textContent, isSecureContext]"), json!(["ann", true]));
     browser.click("#logs");
     browser.await_text(".log", "secret");
+    let on_the_node = text(&browser.eval("$('#raw').href")).to_owned();
+    let (status, body) = curl(&["--insecure", "--user", &format!("ann:{token}"), &on_the_node]);
+    assert!(status == 200 && body.contains("stdout"), "{on_the_node}: {status} {body}");
     browser.click(".trail a + a");
     browser.click("[data-post$=kill]");
     browser.click("#proceed");

@@ -32,6 +32,8 @@ pub struct Caller {
     pub user: String,
     /// `http://host:port`, for links back to the daemon.
     pub base: String,
+    /// `http` or `https`. Links to nodes keep it, since a token counts only over TLS.
+    pub scheme: &'static str,
     pub params: Params,
     pub settings: Settings,
 }
@@ -61,6 +63,7 @@ impl<S: Sync> FromRequestParts<S> for Caller {
         Ok(Caller {
             user: user.unwrap_or_else(|| settings.static_user.clone()),
             base: host.map_or_else(|_| format!("{scheme}://{}", ends.local), |host| format!("{scheme}://{host}")),
+            scheme,
             params,
             settings,
         })

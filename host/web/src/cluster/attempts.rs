@@ -119,7 +119,7 @@ async fn describe_containers(
             "allocatedResources": entries(amounts(&size)),
             "assignedNodeId": node,
             "nodeId": node,
-            "nodeHttpAddress": nodes.get(node).map(|address| format!("http://{address}")),
+            "nodeHttpAddress": nodes.url(node),
             "logUrl": nodes.logs_url(node, &container.id, &app.user),
             "priority": container.priority,
             "startedTime": container.allocated,

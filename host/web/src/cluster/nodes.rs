@@ -27,7 +27,10 @@ pub async fn list(manager: &Handle, caller: &Caller, states: &[v1::NodeState], i
 }
 
 /// Where nodes serve HTTP.
-pub struct HttpAddresses(HashMap<String, String>);
+pub struct HttpAddresses {
+    scheme: &'static str,
+    by_node: HashMap<String, String>,
+}
 
 impl HttpAddresses {
     /// Those of at least the nodes in `ids`, among which empty ones are passed over.
@@ -39,16 +42,21 @@ impl HttpAddresses {
             [only] => list(manager, caller, &[], only).await?,
             _ => list(manager, caller, &[], "").await?,
         };
-        Ok(HttpAddresses(nodes.iter().filter_map(|node| Some((node.id.clone(), http_address(node)?))).collect()))
+        let by_node = nodes.iter().filter_map(|node| Some((node.id.clone(), http_address(node)?))).collect();
+        Ok(HttpAddresses { scheme: caller.scheme, by_node })
     }
 
     /// `host:port`.
     pub fn get(&self, node: &str) -> Option<&str> {
-        self.0.get(node).map(String::as_str)
+        self.by_node.get(node).map(String::as_str)
+    }
+
+    pub fn url(&self, node: &str) -> Option<String> {
+        Some(format!("{}://{}", self.scheme, self.get(node)?))
     }
 
     pub fn logs_url(&self, node: &str, container: &str, user: &str) -> Option<String> {
-        Some(format!("http://{}{}", self.get(node)?, logs_path(container, user)))
+        Some(self.url(node)? + &logs_path(container, user))
     }
 }
 
