@@ -37,8 +37,14 @@ impl Terminal {
         };
         set_size(&outer, columns, rows);
         command.stdin(inner.try_clone().unwrap()).stdout(inner.try_clone().unwrap()).stderr(inner);
-        // SAFETY: it makes two system calls and allocates nothing, and stdin is open by then.
-        unsafe { command.pre_exec(|| Ok(setsid().and_then(|_| ioctl_tiocsctty(BorrowedFd::borrow_raw(0)))?)) };
+        // SAFETY: it makes three system calls and allocates nothing, and stdin is open by then.
+        unsafe {
+            command.pre_exec(|| {
+                // The tests may run under `nohup`, and the command would go on ignoring hang-ups.
+                libc::signal(libc::SIGHUP, libc::SIG_DFL);
+                Ok(setsid().and_then(|_| ioctl_tiocsctty(BorrowedFd::borrow_raw(0)))?)
+            })
+        };
         for name in ["NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"] {
             if !command.get_envs().any(|(given, _)| given == name) {
                 command.env_remove(name);
