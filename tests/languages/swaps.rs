@@ -26,16 +26,17 @@ async fn heddle(site: &Site, args: &[&str]) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-async fn list(site: &Site, what: &str) -> Result<Vec<Value>> {
+async fn list(site: &Site, what: &str) -> Result<Value> {
     Ok(serde_json::from_str(&heddle(site, &[what, "list", "--json"]).await?)?)
 }
 
 async fn swap(site: &Site, file: &Path) -> Result<()> {
     heddle(site, &["plugin", "install", &file.to_string_lossy()]).await?;
     let plugins = list(site, "plugin").await?;
-    let serving = plugins.iter().find(|plugin| plugin["kind"] == "scheduler" && plugin["active"] == true);
+    let is_serving = |plugin: &&Value| plugin["kind"] == "scheduler" && plugin["active"] == true;
+    let serving = plugins.as_array().into_iter().flatten().find(is_serving);
     let is_right = |plugin: &Value| plugin["name"].as_str() == file.file_stem().and_then(|name| name.to_str());
-    ensure!(serving.is_some_and(|plugin| is_right(plugin) && plugin["faults"] == 0), "{file:?}: {plugins:?}");
+    ensure!(serving.is_some_and(|plugin| is_right(plugin) && plugin["faults"] == 0), "{file:?}: {plugins}");
     Ok(())
 }
 
@@ -75,11 +76,11 @@ async fn swap_under_load(site: &Site, schedulers: &[PathBuf]) -> Result<()> {
     load.run_until("each container is replaced", |books| (books.completed, books.granted) == expected).await?;
     // An AM asks again with its next call, a second later.
     for tries_left in (0..100).rev() {
-        let queues = list(site, "queue").await?;
-        if queues[0]["pending"]["vcores"] == APPS * SURPLUS && queues[0]["used"]["vcores"] == NODES * ROOM {
+        let root = list(site, "queue").await?["queues"][0].take();
+        if root["pending"]["vcores"] == APPS * SURPLUS && root["used"]["vcores"] == NODES * ROOM {
             break;
         }
-        ensure!(tries_left > 0, "the manager's books differ from the AMs': {}", queues[0]);
+        ensure!(tries_left > 0, "the manager's books differ from the AMs': {root}");
         load.run_for(Duration::from_millis(200)).await?;
     }
     assert_eq!(load.books().lost, 0);
