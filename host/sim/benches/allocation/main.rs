@@ -6,7 +6,7 @@ mod native;
 mod shape;
 
 use std::time::Duration;
-use std::{env, fs};
+use std::{array, env, fs};
 
 use heddle_config::Config;
 use heddle_runtime::Runtime;
@@ -42,13 +42,19 @@ fn sample(full: &mut Full, per_turn: usize) -> Cost {
     cost
 }
 
+/// Samples the clusters in turn, so that a slow spell of the machine falls on all alike.
+fn compare<const N: usize>(clusters: &mut [Full; N], per_turn: usize, figure: fn(Cost) -> f64) -> [[f64; 3]; N] {
+    let rounds = [(); SAMPLES].map(|()| clusters.each_mut().map(|full| figure(sample(full, per_turn))));
+    array::from_fn(|cluster| spread(rounds.map(|round| round[cluster])))
+}
+
 fn rate(runtime: &Runtime) {
     println!("allocations a second, with the AMs' calls");
-    for (name, load) in [("uniform", Load::Uniform), ("90% held", Load::Held), ("mixed", Load::Mixed)] {
-        let mut full = Full::new(runtime, Shape { load, ..LARGE });
-        for per_turn in [BUSY, 1] {
-            let costs = [(); SAMPLES].map(|()| sample(&mut full, per_turn));
-            let [median, least, most] = spread(costs.map(|cost| cost.allocations as f64 / cost.whole.as_secs_f64()));
+    let loads = [("uniform", Load::Uniform), ("90% held", Load::Held), ("mixed", Load::Mixed)];
+    let mut clusters = loads.map(|(_, load)| Full::new(runtime, Shape { load, ..LARGE }));
+    for per_turn in [BUSY, 1] {
+        let rates = compare(&mut clusters, per_turn, |cost| cost.allocations as f64 / cost.whole.as_secs_f64());
+        for ((name, _), [median, least, most]) in loads.into_iter().zip(rates) {
             println!("  {name:<10}{per_turn:>5} a turn{median:>10.0}  ({least:.0} to {most:.0})");
         }
     }
@@ -60,13 +66,13 @@ fn growth(runtime: &Runtime) {
     for (workload, load) in [("uniform", Load::Uniform), ("mixed", Load::Mixed)] {
         let shapes = |n| [("nodes", n, 100, 100), ("queues", 1000, n, n), ("applications", 1000, 1, n)];
         for (row, (name, ..)) in shapes(0).into_iter().enumerate() {
-            let cell = |size| {
+            let mut clusters = SIZES.map(|size| {
                 let (_, nodes, queues, apps) = shapes(size)[row];
-                let mut full = Full::new(runtime, Shape { nodes, queues, apps, load });
-                let costs = [(); SAMPLES].map(|()| sample(&mut full, 1));
-                format!("{:>8.1}", spread(costs.map(|cost| microseconds(cost.turns, cost.allocations)))[0])
-            };
-            println!("  {:<28}{}", format!("{workload}, {name}"), SIZES.map(cell).concat());
+                Full::new(runtime, Shape { nodes, queues, apps, load })
+            });
+            let costs = compare(&mut clusters, 1, |cost| microseconds(cost.turns, cost.allocations));
+            let cells = costs.map(|[median, ..]| format!("{median:>8.1}"));
+            println!("  {:<28}{}", format!("{workload}, {name}"), cells.concat());
         }
     }
 }
