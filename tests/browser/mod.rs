@@ -4,6 +4,7 @@ mod actions;
 mod driver;
 mod large;
 mod live;
+mod report;
 mod tour;
 
 use heddle_client::{Client, Submission};
