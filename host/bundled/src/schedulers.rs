@@ -3,6 +3,9 @@
 /// It serves unless the config names another, and stands in for one that has failed.
 pub const DEFAULT: &str = "capacity";
 
+/// What the keys that YARN's REST route `scheduler-conf` edits start with.
+pub const QUEUE_KEY_PREFIX: &str = "yarn.scheduler.capacity.";
+
 /// Each gives the admins of `root`, who are everyone in YARN. An allocation file overrides the second.
 pub const ROOT_ADMIN_KEYS: &[&str] =
     &["yarn.scheduler.capacity.root.acl_administer_queue", "heddle.plugins.scheduler.fair.settings.root-admin-acl"];

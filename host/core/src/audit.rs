@@ -45,6 +45,9 @@ impl Cluster {
             self.audit_asks(&mut problems);
             self.audit_partitions(&mut problems);
             self.audit_timers(&mut problems);
+            self.audit_classes(&mut problems);
+            self.audit_limits(&mut problems);
+            self.audit_health(&mut problems);
         }
         problems.0
     }
@@ -56,6 +59,10 @@ impl Cluster {
             expect_that!(problems, is_usable(facts.node), "{id} is on no usable node");
             let has_app = self.apps.get(facts.app).is_some_and(|app| app.record.id == id.attempt.app);
             expect_that!(problems, has_app, "{id} has no live application");
+        }
+        for (node, key) in self.devices.holders() {
+            let may_hold = self.containers.get(key).is_some_and(|it| it.facts.node == node && !it.opportunistic);
+            expect_that!(problems, may_hold, "{key:?} has devices of {node:?}, and is no guaranteed container there");
         }
         for (key, ask) in self.asks.iter() {
             let has_container = ask.grows.is_none_or(|container| self.containers.get(container).is_some());
@@ -95,7 +102,8 @@ impl Cluster {
             let sent = on_the_way.get(&name).filter(|_| ask.grows.is_none()).copied().unwrap_or(0);
             let counted = ask.on_the_way == sent
                 && ask.count == if ask.opportunistic { 0 } else { ask.wanted.saturating_sub(sent) };
-            expect_that!(problems, counted && ask.listed.is_some() == (ask.count > 0), "{key:?} is miscounted");
+            let entries = u32::from(ask.listed.is_some()) + u32::from(self.limits.withheld.contains_key(&key));
+            expect_that!(problems, counted && entries == ask.count.min(1), "{key:?} is miscounted");
             expect_that!(problems, ask.wanted > 0 || sent > 0, "{key:?} is left over");
             let are_live = ask.gathered.iter().all(|(id, _)| self.containers.find(id).is_some());
             expect_that!(problems, are_live && ask.gathered.len() <= sent as usize, "the gang {key:?} is miscounted");
@@ -136,7 +144,8 @@ impl Cluster {
                 Timer::PauseOver | Timer::NodesOverdue => !self.recovery.away.is_empty(),
                 Timer::GangOverdue(ask) => self.asks.get(ask).is_some_and(|ask| ask.is_gang()),
                 Timer::ReservationOver(id) => self.reservations.all.contains_key(&id),
-                Timer::UsageDue => true,
+                Timer::UsageDue | Timer::TenureOver | Timer::LimitsEased => true,
+                Timer::VerdictsOver(class) => self.hooks.classes.get(class).is_some_and(|it| it.verdicts.is_some()),
                 Timer::NeverStarted(node) => self.nodes.get(node).is_some(),
             };
             expect_that!(problems, has_subject, "{timer:?} is left over");

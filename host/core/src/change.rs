@@ -4,45 +4,80 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::ledger::AskName;
+use crate::recovery::shared;
 use crate::{
-    AppKey, AskKey, Cluster, ContainerKey, NodeKey, PartitionKey, PastUsage, ReservationFacts, ReservationId,
+    AppKey, AskKey, ClassKey, Cluster, ContainerKey, NodeKey, PartitionKey, PastUsage, ReservationFacts, ReservationId,
     Resources, Terms, Time,
 };
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Change {
-    PartitionSet { partition: PartitionKey, name: Arc<str>, exclusive: bool },
+    PartitionSet {
+        partition: PartitionKey,
+        #[serde(with = "shared")]
+        name: Arc<str>,
+        exclusive: bool,
+    },
     PartitionRemoved(PartitionKey),
-    NodeSet(NodeKey, Arc<NodeFacts>),
+    NodeSet(NodeKey, #[serde(with = "shared")] Arc<NodeFacts>),
     NodeLoad(NodeKey, Load),
     NodeRemoved(NodeKey),
-    AppSet(AppKey, Arc<AppFacts>),
+    AppSet(AppKey, #[serde(with = "shared")] Arc<AppFacts>),
     AppAvoids(AppKey, Vec<String>),
     AppRemoved(AppKey),
-    AskAdded { ask: AskKey, facts: AskFacts, count: u32, since: Time },
+    AskAdded {
+        ask: AskKey,
+        facts: AskFacts,
+        count: u32,
+        since: Time,
+    },
     AskCount(AskKey, u32),
     AskLocality(AskKey, Locality),
     AskRemoved(AskKey),
     ContainerAdded(ContainerKey, ContainerFacts),
     ContainerResized(ContainerKey, Resources),
     ContainerRemoved(ContainerKey),
-    HoldSet { node: NodeKey, ask: AskKey, since: Time },
+    HoldSet {
+        node: NodeKey,
+        ask: AskKey,
+        since: Time,
+    },
     HoldRemoved(NodeKey),
     NoticeSet(ContainerKey, Time),
     NoticeRemoved(ContainerKey),
-    QueueRestored { path: String, last_used: Time },
-    AskTerms(AskKey, Arc<Terms>),
-    AskGang { ask: AskKey, gathered: u32, since: Time },
-    ContainerTags(ContainerKey, Arc<[String]>),
-    ReservationSet(Arc<ReservationFacts>),
+    QueueRestored {
+        path: String,
+        last_used: Time,
+    },
+    AskTerms(AskKey, #[serde(with = "shared")] Arc<Terms>),
+    AskGang {
+        ask: AskKey,
+        gathered: u32,
+        since: Time,
+    },
+    ContainerTags(ContainerKey, #[serde(with = "shared")] Arc<[String]>),
+    ReservationSet(#[serde(with = "shared")] Arc<ReservationFacts>),
     ReservationRemoved(ReservationId),
     // For order plugins, not for the scheduler.
-    PastUsage(Arc<PastUsage>),
+    PastUsage(#[serde(with = "shared")] Arc<PastUsage>),
+    // `fitting.wit` says what these mean.
+    ClassSet {
+        class: ClassKey,
+        fleeting: bool,
+    },
+    /// It has no asks.
+    ClassRemoved(ClassKey),
+    /// Directly follows `AskAdded`. An ask's class never changes.
+    AskClass(AskKey, ClassKey),
+    /// Each node's score, or `None` for a veto.
+    Verdicts(ClassKey, #[serde(with = "shared")] Arc<[(NodeKey, Option<i64>)]>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct NodeFacts {
+    #[serde(with = "shared")]
     pub host: Arc<str>,
+    #[serde(with = "shared")]
     pub rack: Arc<str>,
     pub size: Resources,
     pub partition: PartitionKey,
@@ -51,7 +86,7 @@ pub struct NodeFacts {
 }
 
 /// What a node really uses.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Load {
     pub memory_mb: u64,
     pub cores: f32,
@@ -78,7 +113,7 @@ pub struct AppFacts {
     pub active: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct AskFacts {
     pub app: AppKey,
     pub priority: i32,
@@ -104,7 +139,7 @@ impl AskFacts {
 }
 
 /// Where an ask's containers should run. The default is anywhere.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Locality {
     /// An AM may give them in any order. In the ledger and its changes they are sorted by name, each name once.
     pub places: Vec<Place>,
@@ -113,7 +148,7 @@ pub struct Locality {
 }
 
 /// A host, or a rack if the name starts with `/`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Place {
     pub name: String,
     pub count: u32,
@@ -121,7 +156,7 @@ pub struct Place {
     pub relax: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct ContainerFacts {
     pub sequence: u64,
     pub app: AppKey,
@@ -142,8 +177,9 @@ impl Cluster {
         self.on_steady_clock(changes)
     }
 
+    /// Whether there are any to take, or [`Cluster::judge_stale`] may make some.
     pub fn has_changes(&self) -> bool {
-        !self.outbox.changes.is_empty()
+        !self.outbox.changes.is_empty() || self.hooks.classes.has_work()
     }
 
     /// Changes that add up to the present, those not yet taken included. Not for use during a scheduler's turn.
@@ -161,6 +197,7 @@ impl Cluster {
                 changes.push(Change::NodeLoad(key, node.listed_load()));
             }
         }
+        changes.extend(self.hooks.classes.as_changes());
         let mut apps: Vec<_> = self.apps.iter().collect();
         apps.sort_by_key(|(_, app)| app.record.facts.sequence);
         for (key, app) in apps {

@@ -2,13 +2,15 @@
 
 use crate::clock::Clock;
 use crate::deadlines::{Deadlines, Timer};
-use crate::ledger::{Apps, Asks, Containers, Nodes, Partitions};
+use crate::hooks::{Hooks, ReviewNote};
+use crate::ledger::{Apps, Asks, Containers, Devices, Nodes, Partitions};
 use crate::machine::{AttemptEvent, InvalidTransitions, NodeEvent};
 use crate::nodes::NodeSettings;
+use crate::nodes::health::Health;
 use crate::proposals::SchedulerTurn;
 use crate::queues::Queues;
 use crate::recovery::Recovery;
-use crate::scheduling::{Reservations, Usage};
+use crate::scheduling::{Limits, Reservations, Usage};
 use crate::{AppId, Change, ContainerCounts, NodeId, Past, Ranking, Settings, Time};
 
 /// Who has something new to hear. Either may be named more than once.
@@ -25,6 +27,7 @@ pub struct Effects {
 pub(crate) struct Outbox {
     pub changes: Vec<Change>,
     pub effects: Effects,
+    pub reviews: Vec<ReviewNote>,
     /// `None` unless someone keeps a history.
     pub past: Option<Past>,
 }
@@ -42,6 +45,7 @@ pub struct Cluster {
     pub(crate) settings: Settings,
     pub(crate) node_settings: NodeSettings,
     pub(crate) ranking: Box<dyn Ranking>,
+    pub(crate) hooks: Hooks,
     pub(crate) clock: Clock,
     pub(crate) deadlines: Deadlines,
 
@@ -51,9 +55,12 @@ pub struct Cluster {
     pub(crate) apps: Apps,
     pub(crate) asks: Asks,
     pub(crate) containers: Containers,
+    pub(crate) devices: Devices,
+    pub(crate) health: Health,
 
     // What is kept for the scheduler.
     pub(crate) queues: Queues,
+    pub(crate) limits: Limits,
     pub(crate) reservations: Reservations,
     pub(crate) usage: Usage,
     pub(crate) turn: SchedulerTurn,
@@ -107,6 +114,9 @@ impl Cluster {
                 Timer::UsageDue => self.publish_usage(),
                 Timer::NodesOverdue => self.give_up_on_all(),
                 Timer::NeverStarted(node) => self.expire_unstarted(node),
+                Timer::VerdictsOver(class) => self.hooks.classes.make_due(class),
+                Timer::TenureOver => self.hooks.classes.may_place = true,
+                Timer::LimitsEased => self.review_withheld(),
             }
         }
     }

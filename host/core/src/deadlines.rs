@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use crate::{AppKey, AskKey, NodeKey, ReservationId, Time};
+use crate::{AppKey, AskKey, ClassKey, NodeKey, ReservationId, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Timer {
@@ -19,6 +19,11 @@ pub(crate) enum Timer {
     GangOverdue(AskKey),
     ReservationOver(ReservationId),
     UsageDue,
+    /// The first of a class's verdicts runs out.
+    VerdictsOver(ClassKey),
+    /// A class must give up its verdicts to one that waits.
+    TenureOver,
+    LimitsEased,
     /// After a restart: the scheduler waits no longer for nodes, and those that are still away are lost.
     PauseOver,
     NodesOverdue,

@@ -92,14 +92,22 @@ impl Locality {
 }
 
 impl Cluster {
-    /// Whether an ask that the scheduler knows may use a node, if there is room.
+    /// Whether an ask that the scheduler knows may use a node, if there is room. It goes by the verdicts that are kept.
     pub fn check_fit(&self, ask: AskKey, node: NodeKey) -> Result<(), Refusal> {
         self.asks.get(ask).filter(|ask| ask.listed.is_some()).ok_or(Refusal::Unknown)?;
         self.check_pairing(ask, node)
     }
 
     /// As [`Cluster::check_fit`], for any ask in the ledger.
-    pub(crate) fn check_pairing(&self, key: AskKey, node_key: NodeKey) -> Result<(), Refusal> {
+    pub(crate) fn check_pairing(&self, key: AskKey, node: NodeKey) -> Result<(), Refusal> {
+        self.check_without_vetoes(key, node)?;
+        match self.asks[key].class {
+            Some(class) if self.hooks.classes.score(class, node).is_none() => Err(Refusal::Vetoed),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_without_vetoes(&self, key: AskKey, node_key: NodeKey) -> Result<(), Refusal> {
         let ask = &self.asks[key];
         let node = self.nodes.get(node_key).and_then(|node| node.listed()).ok_or(Refusal::Unknown)?;
         let pairing = Pairing {

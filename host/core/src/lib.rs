@@ -15,6 +15,7 @@ mod deadlines;
 mod error;
 pub mod exit;
 pub mod fit;
+pub mod hooks;
 mod ids;
 mod ledger;
 pub mod machine;
@@ -34,6 +35,7 @@ mod text;
 
 pub use acl::{AppAcls, Caller, ViewRights};
 pub use apps::asks::{AskRequest, Scope};
+pub use apps::expected_run::{EXPECTED_RUN_TAG, expected_run_tag};
 pub use apps::master::{Allocate, Answer, Grant, Registered, ResizeError, Unregistration};
 pub use apps::opportunistic::Reclass;
 pub use apps::record::{AppRecord, Attempt, Endpoint, FinalStatus};
@@ -43,7 +45,9 @@ pub use change::{AppFacts, AskFacts, Change, ContainerFacts, Load, Locality, Nod
 pub use cluster::{Cluster, Effects};
 pub use error::Error;
 pub use ids::{AppId, AttemptId, BadId, ContainerId, NodeId};
+pub use ledger::{Device, DeviceId};
 pub use nodes::decommission::{Drain, HostLists};
+pub use nodes::health::Complaint;
 pub use nodes::labels::is_label;
 pub use nodes::orders::{MasterLaunch, Orders, Signal};
 pub use nodes::target::Target;
@@ -58,10 +62,10 @@ pub use reports::{AppReport, ContainerCounts, ContainerReport, NodeReport, Parti
 pub use resources::{Amounts, MAX_AMOUNT, MAX_RESOURCE_TYPES, ResourceType, ResourceTypes, Resources};
 pub use scheduling::{
     Amendments, Cardinality, Condition, Constraint, Definition, Explanation, Joining, Owners, PastUsage, Plan,
-    Rejection, Reservation, ReservationFacts, ReservationId, Slot, Stage, Terms,
+    QueueLimit, Rejection, Reservation, ReservationFacts, ReservationId, Slot, Stage, Terms,
 };
-pub use settings::{APPLICATION_FAIL_FAST_KEY, LabelSource, Settings};
-pub use table::{AppKey, AskKey, ContainerKey, NodeKey, PartitionKey};
+pub use settings::{APPLICATION_FAIL_FAST_KEY, LabelSource, MAX_UNHEALTHY_PERCENT_KEY, Settings};
+pub use table::{AppKey, AskKey, ClassKey, ContainerKey, NodeKey, PartitionKey};
 
 /// Milliseconds since 1970, by the steady clock of [`Cluster::now`] or, for a date, by [`Cluster::wall_time`].
 pub type Time = u64;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{AppKey, Cluster, Error, Explanation, Plan, Queue, QueueTree, Reservation, Resources, Slot};
 
 /// An application, as placement rules and the scheduler see it before it is accepted.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Candidate {
     pub user: String,
     pub groups: Vec<String>,

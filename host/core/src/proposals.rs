@@ -3,12 +3,12 @@
 //! A turn is: take the changes and pass them on, apply proposals, take the changes again (the proposer knows these,
 //! and only an instance that is catching up needs them), then [`Cluster::end_turn`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::exit::{self, Exit};
 use crate::ledger::{Ask, Container};
 use crate::machine::{ContainerEvent, NodeEvent};
-use crate::{AppKey, AskKey, Cluster, ContainerKey, NodeKey, Time, fit};
+use crate::{AppKey, AskKey, ClassKey, Cluster, ContainerKey, NodeKey, Time, fit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -20,6 +20,10 @@ pub enum Refusal {
     Avoided,
     Held,
     TooSoon,
+    /// By a `fit` plugin.
+    Vetoed,
+    /// It would pass a [`QueueLimit`](crate::QueueLimit).
+    QueueFull,
 }
 
 /// What follows from proposals, kept for the end of the turn so that the ledger stays as the proposer believes it is.
@@ -30,6 +34,10 @@ pub(crate) struct SchedulerTurn {
     /// Containers that stand for the growth of others, with their asks.
     growths: Vec<(ContainerKey, AskKey)>,
     preempted: Vec<ContainerKey>,
+    /// Vetoes that the kept verdicts lack.
+    pub vetoed: Vec<(ClassKey, NodeKey)>,
+    /// The asks that have met a queue's maximum.
+    limited: BTreeSet<AskKey>,
     pub disbanded: Vec<AskKey>,
     pub rejected: BTreeMap<AskKey, String>,
     /// The second that preemptions are being counted in, and the count.
@@ -46,10 +54,19 @@ impl Cluster {
         oversubscribe: bool,
     ) -> Result<(ContainerKey, u64), Refusal> {
         self.check_fit(ask_key, node_key)?;
-        let Ask { facts: ask, grows, listed, .. } = self.asks[ask_key];
+        let Ask { facts: ask, grows, listed, class, .. } = self.asks[ask_key];
+        let room = self.nodes[node_key].size - self.containers.used_on(node_key);
+        let oversubscribes = fit::check_room(&ask.size, &room, oversubscribe)?;
+        if self.limit_passed(ask_key, self.nodes[node_key].partition()).is_some() {
+            self.turn.limited.insert(ask_key);
+            return Err(Refusal::QueueFull);
+        }
+        let devices = match class {
+            Some(class) => self.confirm_verdict(class, node_key)?,
+            None => Vec::new(),
+        };
         let node = &mut self.nodes[node_key];
-        let room = node.size - self.containers.used_on(node_key);
-        node.oversubscribed |= fit::check_room(&ask.size, &room, oversubscribe)?;
+        node.oversubscribed |= oversubscribes;
         node.step(NodeEvent::ContainerAllocated, &mut self.counters.invalid_transitions);
 
         self.count_allocation(ask_key, node_key);
@@ -70,6 +87,7 @@ impl Cluster {
             return Ok((key, facts.sequence));
         }
         self.tag_container(key);
+        self.hand_out_devices(key, &devices);
         self.note_app_on_node(ask.app, node_key, false);
         if ask.master {
             self.turn.masters.push(key);
@@ -141,6 +159,11 @@ impl Cluster {
         for ask in std::mem::take(&mut self.turn.spent) {
             self.list_ask(ask);
         }
+        for (class, node) in std::mem::take(&mut self.turn.vetoed) {
+            self.keep_veto(class, node);
+        }
+        let limited = std::mem::take(&mut self.turn.limited);
+        self.withhold(limited);
         self.end_turn_for_gangs();
         for (extra, ask) in std::mem::take(&mut self.turn.growths) {
             self.absorb_growth(extra, ask);

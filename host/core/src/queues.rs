@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::{AppId, Change, Cluster, Error, LabelSource, PartitionKey, Resources, Time};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum QueueState {
     #[default]
     Running,
@@ -15,7 +15,7 @@ pub enum QueueState {
 }
 
 /// `plugin.wit` says what each field means.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Queue {
     pub path: String,
     pub leaf: bool,

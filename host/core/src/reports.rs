@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::deadlines::Timer;
 use crate::machine::{AppState, ContainerState, NodeState};
 use crate::{
-    Amounts, AppId, AppKey, AppRecord, Cluster, ContainerId, ContainerKey, Error, Grant, Load, NodeId, NodeKey,
-    PartitionKey, QueueTree, Resources, Target, Time,
+    Amounts, AppId, AppKey, AppRecord, Cluster, Complaint, ContainerId, ContainerKey, Device, Error, Grant, Load,
+    NodeId, NodeKey, PartitionKey, QueueTree, Resources, Target, Time,
 };
 
 /// `allocated` is what runs on the nodes, whichever partition it asked for, so that the figures add up.
@@ -55,10 +55,15 @@ pub struct NodeReport {
     pub used: Resources,
     pub containers: usize,
     pub unhealthy: Option<String>,
+    /// What each health check that has failed says, whether or not it is overruled.
+    pub complaints: Vec<Complaint>,
+    /// Names the checks that would make it unhealthy, had they not taken out their share of the nodes.
+    pub overruled: Option<String>,
     pub last_heard: Time,
     pub version: String,
     pub http_port: u16,
     pub physical: Amounts,
+    pub devices: Vec<Device>,
     pub load: Load,
     pub attributes: BTreeMap<String, String>,
     pub drain_deadline: Option<Time>,
@@ -250,10 +255,13 @@ impl Cluster {
             used: self.containers.used_on(key),
             containers: self.containers.on_node(key).len(),
             unhealthy: node.unhealthy.clone(),
+            complaints: node.complaints.clone(),
+            overruled: node.overruled.clone(),
             last_heard: node.last_heard,
             version: node.version.clone(),
             http_port: node.http_port,
             physical: node.physical.clone(),
+            devices: self.devices.all_on(key).iter().map(|device| Device::clone(device)).collect(),
             load: node.load,
             attributes: self.attributes_of(node),
             excluded: node.state != NodeState::Running && self.exclusion(node.id(), &node.addresses).is_some(),

@@ -16,7 +16,7 @@ pub const MAX_AMOUNT: i64 = 1 << 40;
 /// An amount of each of the cluster's [`ResourceTypes`], in their order: memory in MiB, vcores, and the rest.
 ///
 /// Arithmetic wraps, so that no sum of hostile asks can panic and taking them away again restores the total.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Resources(pub [i64; MAX_RESOURCE_TYPES]);
 
 impl Resources {
@@ -117,7 +117,7 @@ impl Amounts {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ResourceType {
     pub name: String,
     pub unit: String,
@@ -127,7 +127,7 @@ pub struct ResourceType {
 }
 
 /// Memory, vcores, and then at most six more.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ResourceTypes(pub Vec<ResourceType>);
 
 impl Default for ResourceTypes {

@@ -1,10 +1,13 @@
-//! What an operator can set about the core. The defaults are YARN's, but for `application_fail_fast`.
+//! What an operator can set about the core. Where YARN has a default, this has the same, but for `application_fail_fast`.
 
 use crate::ResourceTypes;
 use crate::machine::NodeState;
 
 /// Sets [`Settings::application_fail_fast`].
 pub const APPLICATION_FAIL_FAST_KEY: &str = "yarn.scheduler.capacity.application.fail-fast";
+
+/// Sets [`Settings::max_unhealthy_percent`].
+pub const MAX_UNHEALTHY_PERCENT_KEY: &str = "heddle.health.max-unhealthy-percent";
 
 /// Who says which label a node has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +39,10 @@ pub struct Settings {
     pub untracked_without_include: bool,
     /// The states in which it holds. Empty for all.
     pub untracked_states: Vec<NodeState>,
+    /// The share of the active nodes, rounded up, that any one health check may take out.
+    pub max_unhealthy_percent: u32,
+    /// The checks that may take out any number.
+    pub unlimited_checks: Vec<String>,
 
     pub label_source: LabelSource,
     /// The partition of AMs that name none.
@@ -66,6 +73,8 @@ pub struct Settings {
     /// What holds whatever a scheduler proposes.
     pub min_preemption_notice_ms: u64,
     pub max_preemptions_per_s: u32,
+    /// How many verdicts of `fit` plugins are kept. Each class of asks takes one for each node.
+    pub max_verdicts: usize,
 
     /// How often past usage is brought up to date, and how long it takes to fade to half.
     pub usage_interval_ms: u64,
@@ -85,6 +94,8 @@ impl Default for Settings {
             untracked_timeout_ms: 60_000,
             untracked_without_include: false,
             untracked_states: Vec::new(),
+            max_unhealthy_percent: 25,
+            unlimited_checks: vec!["disks".into()],
             label_source: LabelSource::Nobody,
             master_partition: None,
             master_expiry_ms: 600_000,
@@ -104,6 +115,7 @@ impl Default for Settings {
             filters_lists: false,
             min_preemption_notice_ms: 250,
             max_preemptions_per_s: 1000,
+            max_verdicts: 2_000_000,
             usage_interval_ms: 60_000,
             usage_half_life_ms: 7 * 24 * 3_600_000,
         }

@@ -12,7 +12,7 @@ pub(crate) trait Key: Copy {
 
 macro_rules! keys {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         pub struct $name(pub u32);
 
         impl Key for $name {
@@ -27,7 +27,7 @@ macro_rules! keys {
     )*};
 }
 
-keys!(NodeKey, AppKey, AskKey, ContainerKey, PartitionKey);
+keys!(NodeKey, AppKey, AskKey, ContainerKey, PartitionKey, ClassKey);
 
 impl PartitionKey {
     /// The partition of nodes that have no label.

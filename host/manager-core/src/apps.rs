@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use heddle_core::hooks::Amended;
 use heddle_core::machine::{AppState, AttemptState};
 use heddle_core::{
     AppAcls, AppFacts, AppId, AppRecord, AppReport, Attempt, AttemptId, Caller, Cluster, Error, Explanation,
@@ -28,7 +29,9 @@ impl AppChange {
             AppChange::SetPriority { id, priority } => {
                 cluster.set_priority(policies, caller, id, priority).map(|()| id)
             }
-            AppChange::SetDeadline { id, deadline } => cluster.set_deadline(caller, id, deadline).map(|()| id),
+            AppChange::SetDeadline { id, deadline } => {
+                cluster.set_deadline(policies, caller, id, deadline).map(|()| id)
+            }
             AppChange::FailAttempt(attempt) => cluster.fail_attempt(caller, attempt).map(|()| attempt.app),
         }
     }
@@ -118,6 +121,8 @@ pub struct AppView {
     pub preempted_containers: u64,
     pub preempted_masters: u64,
     pub preempted_size: Resources,
+    /// What `admission` plugins have done to it and its asks. In a list, only the latest.
+    pub amended: Vec<Amended>,
     /// `None` in a list.
     pub details: Option<AppDetails>,
 }
@@ -169,6 +174,7 @@ impl AppView {
             preempted_containers: record.preempted_containers,
             preempted_masters: record.preempted_masters,
             preempted_size: record.preempted_size,
+            amended: record.amended.last().cloned().into_iter().collect(),
             details: None,
         }
     }
@@ -183,7 +189,12 @@ impl AppView {
             waiting: None,
             token_due: None,
         };
-        AppView { diagnostics: record.diagnostics.clone(), details: Some(details), ..AppView::listed(report, true) }
+        AppView {
+            diagnostics: record.diagnostics.clone(),
+            amended: record.amended.clone(),
+            details: Some(details),
+            ..AppView::listed(report, true)
+        }
     }
 
     pub fn token_due(&self) -> Option<AttemptId> {

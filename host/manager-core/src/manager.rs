@@ -1,5 +1,6 @@
 //! Owns the manager's state, and the order of work in one step.
 
+use heddle_core::hooks::ReviewNote;
 use heddle_core::{AppId, Cluster, NodeId, Past, Time, Writes};
 use heddle_runtime::Policies;
 
@@ -26,6 +27,8 @@ pub struct Ready<T> {
     pub writes: Option<Writes>,
     /// What has started and ended, if a history is kept.
     pub history: Past,
+    /// What `admission` plugins have changed or refused, for the audit log.
+    pub reviews: Vec<ReviewNote>,
     /// They have orders, and should heartbeat now. A node may be named more than once.
     pub wake_nodes: Vec<NodeId>,
     /// Their AMs have got news. Those that had a call open are answered among the `replies`.
@@ -86,6 +89,11 @@ impl<T, B: Bugs> Manager<T, B> {
         &self.role
     }
 
+    /// False while a submission would have to wait for the scheduler to be rebuilt.
+    pub fn can_admit(&mut self) -> bool {
+        !self.role.is_active() || self.policies.is_scheduler_up(&mut self.cluster)
+    }
+
     /// The time of the last step.
     pub fn now(&self) -> Now {
         Now { steady: self.cluster.now(), wall: self.cluster.wall_time() }
@@ -134,6 +142,7 @@ impl<T, B: Bugs> Manager<T, B> {
             replies: std::mem::take(&mut self.replies),
             writes: None,
             history: Past::default(),
+            reviews: self.cluster.take_reviews(),
             wake_nodes: Vec::new(),
             wake_masters: Vec::new(),
             needs_recovery: false,

@@ -2,7 +2,7 @@
 
 use heddle_config::{Config, Error};
 use heddle_core::machine::{Named, NodeState};
-use heddle_core::{APPLICATION_FAIL_FAST_KEY, LabelSource, Settings};
+use heddle_core::{APPLICATION_FAIL_FAST_KEY, LabelSource, MAX_UNHEALTHY_PERCENT_KEY, Settings};
 
 use crate::access::access;
 use crate::resources::resource_types;
@@ -57,6 +57,12 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
         )?,
         untracked_without_include: config.flag(&rm("enable-node-untracked-without-include-path"), false)?,
         untracked_states: node_states(config, &rm("node-removal-untracked.node-selective-states-to-remove"))?,
+        max_unhealthy_percent: config.integer(
+            MAX_UNHEALTHY_PERCENT_KEY,
+            default.max_unhealthy_percent.into(),
+            0..=100,
+        )? as u32,
+        unlimited_checks: unlimited_checks(config, &default.unlimited_checks),
         label_source,
         master_partition: master_partition.filter(|_| label_source != LabelSource::Nobody).map(Into::into),
         master_expiry_ms: duration_ms(config, "yarn.am.liveness-monitor.expiry-interval-ms", default.master_expiry_ms)?,
@@ -83,6 +89,7 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
             default.min_preemption_notice_ms,
         )?,
         max_preemptions_per_s: read.positive("heddle.preemption.max-per-second", default.max_preemptions_per_s)?,
+        max_verdicts: read.positive("heddle.fit.max-verdicts", default.max_verdicts)?,
         usage_interval_ms: read.at_least(100, "heddle.past-usage.interval-ms", default.usage_interval_ms)?,
         usage_half_life_ms: duration_ms(config, "heddle.past-usage.half-life-ms", default.usage_half_life_ms)?,
     })
@@ -99,6 +106,14 @@ fn node_intervals(config: &Config, default: &Settings) -> Result<(u32, u64), Err
         return Err(config.error(expiry_key, cause));
     }
     Ok((heartbeat_ms, expiry_ms))
+}
+
+/// `none` stands for the empty list, since an empty value is no value.
+fn unlimited_checks(config: &Config, default: &[String]) -> Vec<String> {
+    match config.list("heddle.health.unlimited-checks") {
+        names if names.is_empty() => default.to_vec(),
+        names => names.into_iter().filter(|name| name != "none").collect(),
+    }
 }
 
 /// Milliseconds, or a time with a unit, such as `15m`, which YARN takes for this key.

@@ -86,6 +86,9 @@ fn each_key_sets_its_own_field() {
         yarn.admin.acl= admins
         heddle.preemption.min-notice-ms=23
         heddle.preemption.max-per-second=24
+        heddle.health.max-unhealthy-percent=27
+        heddle.health.unlimited-checks=gpus, none
+        heddle.fit.max-verdicts=28
         heddle.past-usage.interval-ms=126
         heddle.past-usage.half-life-ms=2h
         yarn.scheduler.capacity.application.fail-fast=false
@@ -93,6 +96,9 @@ fn each_key_sets_its_own_field() {
     let expected = Settings {
         resources: Default::default(),
         recovery_wait_ms: 25,
+        max_unhealthy_percent: 27,
+        unlimited_checks: vec!["gpus".into()],
+        max_verdicts: 28,
         application_fail_fast: false,
         heartbeat_ms: 11,
         node_expiry_ms: 12,

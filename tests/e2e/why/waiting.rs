@@ -137,7 +137,7 @@ fn the_key_behind_an_unhealthy_node() {
     for (conf, keys, report, key) in [
         ("disks", &[(disks, "1e12")][..], "MB free, below", disks),
         ("pressure", &[(pressure, "0.001")], "memory in use", pressure),
-        ("own", &own, "reports: too hot.", "heddle.plugins.health.fans.settings"),
+        ("own", &own, "reports: health check fans: too hot.", "heddle.plugins.health.fans.settings"),
     ] {
         let agent = cluster.start_agent(conf, keys);
         cluster.await_node(&agent.address, "UNHEALTHY");

@@ -83,6 +83,13 @@ impl Cluster {
         Ok(())
     }
 
+    /// A request that states no expected run time has its application's.
+    pub(crate) fn inherit_expected_run(&self, key: AppKey, requests: &mut [AskRequest]) {
+        for request in requests.iter_mut().filter(|request| request.expected_run_ms == 0) {
+            request.expected_run_ms = self.apps[key].record.facts.expected_run_ms();
+        }
+    }
+
     /// Checks requests, and gives each as the facts of an ask.
     pub(crate) fn check_asks(&self, key: AppKey, requests: &[AskRequest]) -> Result<Vec<AskFacts>, Error> {
         let app = &self.apps[key];

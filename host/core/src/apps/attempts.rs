@@ -78,7 +78,7 @@ impl Cluster {
             request_id: -1,
             size: facts.master_size,
             partition: facts.master_partition,
-            expected_run_ms: 0,
+            expected_run_ms: facts.expected_run_ms(),
             master: true,
             node: None,
         };
@@ -174,8 +174,7 @@ impl Cluster {
 
     /// Wants nothing more for the application.
     pub(crate) fn cancel_asks(&mut self, key: AppKey) {
-        let growths = self.containers.of_app(key).iter().filter_map(|&container| self.asks.growth_of(container));
-        for ask in self.asks.of_app(key).chain(growths).collect::<Vec<_>>() {
+        for ask in self.all_asks_of(key) {
             self.cancel_ask(ask);
         }
     }

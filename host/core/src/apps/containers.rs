@@ -27,6 +27,7 @@ impl Cluster {
             grew,
             opportunistic,
             tags: self.containers.tags().of(key).to_vec(),
+            devices: self.devices.held_by(facts.node, key).to_vec(),
         }
     }
 

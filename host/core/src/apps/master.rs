@@ -6,11 +6,12 @@
 use std::sync::Arc;
 
 use crate::exit::Exit;
+use crate::hooks::Amended;
 use crate::ledger::AskDefinition;
 use crate::machine::{AppEvent, AttemptEvent, AttemptState, ContainerEvent, ContainerState};
 use crate::{
-    AppAcls, AppKey, AskRequest, AttemptId, Cluster, ContainerId, Endpoint, Error, FinalStatus, NodeId, NodeReport,
-    Policy, Rejection, Resize, Resources, Time, next_response_id, text,
+    AppAcls, AppKey, AskRequest, AttemptId, Cluster, ContainerId, DeviceId, Endpoint, Error, FinalStatus, NodeId,
+    NodeReport, Policy, Rejection, Resize, Resources, Time, next_response_id, text,
 };
 
 const MAX_URL_BYTES: usize = 4096;
@@ -33,6 +34,8 @@ pub struct Grant {
     pub opportunistic: bool,
     /// Its allocation tags.
     pub tags: Vec<String>,
+    /// For a resource of which it has none here, its agent picks.
+    pub devices: Vec<DeviceId>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +61,8 @@ pub struct Allocate {
     pub stop_avoiding: Vec<String>,
     pub resizes: Vec<Resize>,
     pub reclasses: Vec<crate::Reclass>,
+    /// The AM would not use a container that is smaller than it asked for, so no plugin may shrink its asks.
+    pub keeps_size: bool,
     /// Replaces the one that the AM registered, unless empty.
     pub tracking_url: String,
 }
@@ -72,6 +77,8 @@ pub struct Answer {
     pub resized: Vec<Grant>,
     pub resize_errors: Vec<ResizeError>,
     pub rejected: Vec<Rejection>,
+    /// What `admission` plugins have done since the last answer, and had not done before.
+    pub amended: Vec<Amended>,
     pub headroom: Resources,
     pub updated_nodes: Vec<NodeReport>,
     pub node_count: u32,
@@ -146,7 +153,9 @@ impl Cluster {
         }
         text::bounded("the tracking URL", &call.tracking_url, MAX_URL_BYTES)?;
         self.complete_amendments(key, &mut call.asks)?;
-        let facts = self.check_asks(key, &call.asks)?;
+        self.inherit_expected_run(key, &mut call.asks);
+        let (requested, notes) = self.review_asks(key, &mut call.asks, call.keeps_size)?;
+        let facts = self.check_asks(key, &call.asks).map_err(|error| Amended::blame(&notes, error))?;
         let terms = call.asks.iter().map(|request| self.check_terms(key, request)).collect::<Result<Vec<_>, _>>()?;
         self.check_ask_tags(key, &call.asks)?;
         let blacklist = self.check_blacklist(key, &call.avoid, &call.stop_avoiding)?;
@@ -171,7 +180,8 @@ impl Cluster {
                 self.set_blacklist(key, places);
                 self.refuse_blacklisted_growths(key);
             }
-            for ((facts, terms), request) in facts.into_iter().zip(terms).zip(call.asks) {
+            self.note_amended_asks(key, notes);
+            for (((facts, terms), request), requested) in facts.into_iter().zip(terms).zip(call.asks).zip(requested) {
                 let opportunistic = self.is_opportunistic(&request);
                 self.set_ask(AskDefinition {
                     facts,
@@ -179,6 +189,7 @@ impl Cluster {
                     locality: request.locality,
                     terms,
                     opportunistic,
+                    requested,
                 });
             }
             self.take_resizes(key, &call.resizes, &call.reclasses);
@@ -214,7 +225,8 @@ impl Cluster {
         if self.apps[key].news.open_call.take().is_none() {
             return Ok(self.apps[key].news.last_answer.clone());
         }
-        let headroom = policy.headroom(self, key).min(self.partitions.free()).at_least_zero();
+        let headroom = policy.headroom(self, key).min(self.partitions.free());
+        let headroom = self.within_limits(key, headroom).at_least_zero();
         self.grant_opportunistic(key);
         let gangs = self.take_complete_gangs(key);
         let news = &mut self.apps[key].news;
@@ -235,6 +247,7 @@ impl Cluster {
             resized: resized.iter().filter_map(|id| live(self, id)).map(|key| self.grant(key)).collect(),
             resize_errors: Vec::new(),
             rejected: Vec::new(),
+            amended: Vec::new(),
             headroom,
             updated_nodes: unseen.map(|node| self.node_report(node)).collect(),
             node_count: self.totals().nodes as u32 + self.recovery.away.len() as u32,
@@ -244,6 +257,7 @@ impl Cluster {
         let news = &mut self.apps[key].news;
         answer.resize_errors = std::mem::take(&mut news.resize_errors);
         answer.rejected = std::mem::take(&mut news.rejected);
+        answer.amended = std::mem::take(&mut news.amended);
         news.has_new_preemptions = false;
         news.last_node_update = self.nodes.last_update();
         news.last_answer = Arc::new(answer);

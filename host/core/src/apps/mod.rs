@@ -4,6 +4,7 @@ pub(crate) mod asks;
 mod attempts;
 mod containers;
 mod control;
+pub(crate) mod expected_run;
 pub(crate) mod master;
 pub(crate) mod opportunistic;
 pub(crate) mod record;

@@ -54,6 +54,10 @@ impl Cluster {
         let mut allowance = MAX_GRANTS;
         for ask in asks {
             let size = self.asks[ask].facts.size;
+            if let Some(class) = self.asks[ask].class {
+                self.judge_stale();
+                self.judge_class(class);
+            }
             let suitable = self.nodes.iter().map(|(node, _)| node).filter(|&node| self.suits(ask, node));
             let mut nodes: Vec<_> = suitable.map(|node| (node, self.spare(node))).collect();
             let mut best = BinaryHeap::with_capacity(nodes.len());
@@ -81,10 +85,13 @@ impl Cluster {
         self.check_pairing(ask, node).is_ok() && self.asks[ask].facts.size.fits_in(&self.nodes[node].size)
     }
 
-    fn rank_node(&self, ask: AskKey, node: NodeKey, spare: Spare) -> Rank {
-        let (ask, facts) = (&self.asks[ask].facts, self.nodes[node].listed().expect("it suits the ask"));
-        let queued = spare.with(&ask.size).queued;
-        self.ranking.opportunistic_node(ask, &OpportunisticNode { facts, room: spare.room, queued })
+    /// The scores of `fit` plugins come first, among the nodes on which the container could start at once.
+    fn rank_node(&self, ask: AskKey, node: NodeKey, spare: Spare) -> (Reverse<Option<i64>>, Rank) {
+        let (ask, facts) = (&self.asks[ask], self.nodes[node].listed().expect("it suits the ask"));
+        let queued = spare.with(&ask.facts.size).queued;
+        let score = ask.class.filter(|_| queued == 0).and_then(|class| self.hooks.classes.score(class, node));
+        let node = OpportunisticNode { facts, room: spare.room, queued };
+        (Reverse(score), self.ranking.opportunistic_node(&ask.facts, &node))
     }
 
     fn spare(&self, node: NodeKey) -> Spare {
@@ -109,6 +116,12 @@ impl Cluster {
         let Container { facts, request_id, opportunistic: was, .. } = self.containers[key];
         if was == opportunistic || facts.master || self.settings.queuing_limit == 0 && opportunistic {
             return None;
+        }
+        if !opportunistic && self.has_reviewers() {
+            // It is only now that it counts against anyone. Its size stays as it is.
+            let review =
+                self.review_growth(facts.app, &self.settings.resources.name(&facts.size), facts.expected_run_ms);
+            review.map_err(|refusal| self.note_reviews(facts.app, vec![refusal])).ok()?;
         }
         self.cancel_growth(key);
         if opportunistic {

@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use crate::hooks::Amended;
 use crate::machine::{AppState, AttemptState};
 use crate::{AppAcls, AppFacts, AppId, AttemptId, ContainerId, NodeId, Resources, Time};
 
@@ -41,6 +42,9 @@ pub struct AppRecord {
     pub preempted_containers: u64,
     pub preempted_masters: u64,
     pub preempted_size: Resources,
+    /// The latest things that `admission` plugins have done to it and its asks, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub amended: Vec<Amended>,
     pub(crate) held: Held,
 }
 

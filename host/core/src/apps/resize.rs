@@ -66,8 +66,16 @@ impl Cluster {
 
     fn resize_container(&mut self, key: ContainerKey, size: &Amounts) -> Option<()> {
         let Container { facts, request_id, .. } = self.containers[key];
+        let asked = self.settings.resources.resolve(size, Resources::ZERO).ok()?;
+        let (size, notes) = if self.has_reviewers() && !asked.fits_in(&facts.size) {
+            let review = self.review_growth(facts.app, size, facts.expected_run_ms);
+            review.map_err(|refusal| self.note_reviews(facts.app, vec![refusal])).ok()?
+        } else {
+            (size.clone(), Vec::new())
+        };
+        self.note_amended_asks(facts.app, notes);
         let maximum = self.max_allocation(self.queues.get(&self.apps[facts.app].record.facts.queue));
-        let size = self.settings.resources.container_size(size, &maximum).ok()?;
+        let size = self.settings.resources.container_size(&size, &maximum).ok()?;
         let shrinks = size.fits_in(&facts.size);
         let outgrows_node = size.memory_mb() > facts.size.memory_mb().max(self.nodes[facts.node].size.memory_mb());
         if outgrows_node || (!shrinks && !facts.size.fits_in(&size)) {

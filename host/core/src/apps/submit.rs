@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::expected_run;
+use crate::hooks::{Amended, Application, JobReview, ReviewNote};
 use crate::ledger::App;
 use crate::machine::{AppEvent, AppState};
 use crate::{
-    Admission, Amounts, AppAcls, AppFacts, AppId, AppRecord, Caller, Candidate, Change, Cluster, Error, FinalStatus,
-    PartitionKey, Policy, Queue, ReservationId, Resources, text,
+    Admission, Amounts, AppAcls, AppFacts, AppId, AppRecord, Caller, Candidate, Change, Cluster, EXPECTED_RUN_TAG,
+    Error, FinalStatus, PartitionKey, Policy, Queue, ReservationId, Resources, text,
 };
 
 pub(super) const MAX_NAME_BYTES: usize = 1024;
@@ -68,9 +70,14 @@ impl Cluster {
         AppId { cluster: self.recovery.started, number: self.apps.next_number() }
     }
 
-    /// An application that the scheduler rejects stays on record as failed, as in YARN. Any other refusal leaves no
+    /// An application that the scheduler or an `admission` plugin rejects stays on record as failed, as in YARN. Any other refusal leaves no
     /// trace.
-    pub fn submit(&mut self, policy: &mut dyn Policy, caller: &Caller, submission: Submission) -> Result<AppId, Error> {
+    pub fn submit(
+        &mut self,
+        policy: &mut dyn Policy,
+        caller: &Caller,
+        mut submission: Submission,
+    ) -> Result<AppId, Error> {
         if let Some(id) = submission.id {
             // A client may have got its id just before a restart.
             let is_earlier = self.recovery.epoch > 0 && id.cluster < self.recovery.started;
@@ -86,7 +93,12 @@ impl Cluster {
         self.recovery.journal.check_writable()?;
         let mut candidate = self.candidate(caller, &submission)?;
         if let Some(master) = &submission.master {
-            self.settings.resources.container_size(&master.size, &self.max_allocation(None))?;
+            // A plugin may yet bring it below the maximum.
+            if self.has_reviewers() {
+                self.settings.resources.resolve(&master.size, Resources::ZERO)?;
+            } else {
+                self.settings.resources.container_size(&master.size, &self.max_allocation(None))?;
+            }
         }
         if let Some(queue) = policy.place(&candidate, self.queues())? {
             candidate.queue = queue;
@@ -97,14 +109,15 @@ impl Cluster {
         if candidate.queue.is_empty() {
             candidate.queue = "default".into();
         }
-        let admission = match policy.admit(self, &candidate, None) {
-            Err(Error::Rejected(reason)) => return Err(self.reject(submission.id, candidate, reason)),
+        let mut notes = Vec::new();
+        let admission = match self.admit(policy, caller, &mut candidate, submission.master.as_mut(), &mut notes) {
+            Err(Error::Rejected(reason)) => return Err(self.reject(submission.id, candidate, reason, notes)),
             other => other?,
         };
         let queue = self.admitted_queue(caller, &admission)?;
         self.ask_partition(Some(queue), submission.label.as_deref())?;
         let master = submission.master.as_ref().map(|master| self.master_ask(queue, master, &submission.label));
-        let master = master.transpose()?;
+        let master = master.transpose().map_err(|error| Amended::blame(&notes, error))?;
 
         let Admission { queue, priority, lifetime_s, max_lifetime_s, new_queues } = admission;
         self.add_queues(new_queues);
@@ -129,7 +142,61 @@ impl Cluster {
             self.arm_deadline(key, self.to_wall(self.after(seconds.saturating_mul(1000))));
         }
         self.start_attempt(key);
+        self.note_reviews(key, notes);
         Ok(id)
+    }
+
+    /// Puts a submission before the scheduler and the `admission` plugins. The scheduler answers first, so that the
+    /// plugins see the queue's full path and defaults, and again if they have amended anything.
+    fn admit(
+        &mut self,
+        policy: &mut dyn Policy,
+        caller: &Caller,
+        candidate: &mut Candidate,
+        master: Option<&mut MasterSpec>,
+        notes: &mut Vec<Amended>,
+    ) -> Result<Admission, Error> {
+        let answer = policy.admit(self, candidate, None);
+        if !self.has_reviewers() {
+            return answer;
+        }
+        let mut job = JobReview {
+            app: Application::from(&*candidate),
+            master_size: master.as_ref().map(|master| master.size.clone()),
+            lifetime_s: candidate.lifetime_s,
+            expected_run_ms: expected_run::in_tags(&candidate.tags),
+        };
+        match &answer {
+            Ok(admission) => {
+                job.app.queue = self.admitted_queue(caller, admission)?.path.clone();
+                job.app.priority = admission.priority.min(self.settings.max_priority);
+                job.lifetime_s = admission.lifetime_s;
+            }
+            // An amendment may remove the cause, such as a priority that the user may not have.
+            Err(Error::Rejected(_)) => match self.queues().find(&candidate.queue)[..] {
+                [queue] => job.app.queue.clone_from(&queue.path),
+                _ => return answer,
+            },
+            Err(_) => return answer,
+        }
+        let reviewed = self.review_job(job, None).map_err(|refusal| {
+            let error = Error::Rejected(refusal.to_string());
+            notes.push(refusal);
+            error
+        })?;
+        notes.clone_from(&reviewed.notes);
+        if reviewed.job == reviewed.before {
+            return answer;
+        }
+        reviewed.amend(candidate);
+        if let (Some(master), Some(size)) = (master, reviewed.job.master_size) {
+            master.size = size;
+        }
+        match policy.admit(self, candidate, None) {
+            // The scheduler has failed on this very submission, and the client must not bring it again.
+            Err(Error::Unavailable(_)) if answer.is_err() => answer,
+            second => second.map_err(|error| Amended::blame(notes, error)),
+        }
     }
 
     /// The leaf that an admission names, if `caller` may submit there.
@@ -153,16 +220,16 @@ impl Cluster {
             let (limit, key) = (self.settings.max_tags, "yarn.resourcemanager.application.max-tags");
             return Err(Error::Invalid(format!("there are {} tags, and {key} allows {limit}", tags.len())));
         }
-        tags.iter().try_for_each(|tag| text::bounded("a tag", tag, self.settings.max_tag_bytes))?;
-        if let Some(tag) = tags.iter().find(|tag| !tag.bytes().all(|byte| (b' '..=b'~').contains(&byte))) {
-            return Err(Error::Invalid(format!("the tag {tag:?} is not printable ASCII")));
-        }
+        tags.iter().try_for_each(|tag| self.check_app_tag(tag))?;
         if let Some(master) = master {
             check_launch(&master.launch)?;
         }
         let mut tags: Vec<_> = tags.iter().map(|tag| tag.to_ascii_lowercase()).collect();
         tags.sort_unstable();
         tags.dedup();
+        if tags.iter().filter(|tag| tag.starts_with(EXPECTED_RUN_TAG)).count() > 1 {
+            return Err(Error::Invalid(format!("only one tag may start with {EXPECTED_RUN_TAG}")));
+        }
         Ok(Candidate {
             user: caller.user.clone(),
             groups: caller.groups.clone(),
@@ -173,6 +240,14 @@ impl Cluster {
             priority: priority.map(|priority| priority.min(self.settings.max_priority)),
             lifetime_s: lifetime_s.filter(|&seconds| seconds > 0),
         })
+    }
+
+    pub(crate) fn check_app_tag(&self, tag: &str) -> Result<(), Error> {
+        text::bounded("a tag", tag, self.settings.max_tag_bytes)?;
+        if !tag.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+            return Err(Error::Invalid(format!("the tag {tag:?} is not printable ASCII")));
+        }
+        expected_run::parse(&tag.to_ascii_lowercase()).map(drop)
     }
 
     /// The size and partition of an AM's container.
@@ -187,15 +262,22 @@ impl Cluster {
         Ok((size, self.ask_partition(Some(queue), label.map(String::as_str))?))
     }
 
-    fn reject(&mut self, id: Option<AppId>, candidate: Candidate, reason: String) -> Error {
+    fn reject(&mut self, id: Option<AppId>, candidate: Candidate, reason: String, amended: Vec<Amended>) -> Error {
         let record = AppRecord {
             final_status: FinalStatus::Failed,
             diagnostics: reason.clone(),
             finished: Some(self.wall_time()),
+            amended,
             ..self.new_record(id, candidate, None, AppEvent::Reject)
         };
         tracing::info!("{} is rejected: {reason:?}", record.id);
         self.recovery.journal.note(|| crate::Item::App(record.id));
+        let note = |amended: &Amended| ReviewNote {
+            user: record.facts.user.clone(),
+            app: record.id,
+            amended: amended.clone(),
+        };
+        self.outbox.reviews.extend(record.amended.iter().map(note));
         self.remember_ended(record);
         Error::Rejected(reason)
     }
@@ -246,6 +328,7 @@ impl Cluster {
             preempted_containers: 0,
             preempted_masters: 0,
             preempted_size: Resources::ZERO,
+            amended: Vec::new(),
             held: Default::default(),
         }
     }

@@ -11,6 +11,7 @@ use super::{AskName, Containers};
 use crate::apps::tether::Tethers;
 use crate::audit::{Problems, expect_that};
 use crate::exit::Exit;
+use crate::hooks::Amended;
 use crate::machine::{AppState, ContainerState};
 use crate::recovery::Absent;
 use crate::scheduling::{AskTags, Rejection, Unbilled};
@@ -57,6 +58,7 @@ pub(crate) struct News {
     /// The asks of gangs that have come together.
     pub gangs: BTreeSet<AskName>,
     pub rejected: Vec<Rejection>,
+    pub amended: Vec<Amended>,
     /// What the AM registered for all asks with each allocation tag.
     pub constraints: BTreeMap<String, crate::Constraint>,
     pub resized: Vec<ContainerId>,

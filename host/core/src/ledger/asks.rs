@@ -8,8 +8,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::audit::{Problems, expect_that};
+use crate::hooks::Requested;
 use crate::table::{SideTable, Table};
-use crate::{AppKey, AskFacts, AskKey, Change, ContainerId, ContainerKey, Locality, NodeKey, Resources, Terms, Time};
+use crate::{
+    AppKey, AskFacts, AskKey, Change, ClassKey, ContainerId, ContainerKey, Locality, NodeKey, Resources, Terms, Time,
+};
 
 /// How an AM names one of its asks: by its priority and its request id.
 pub(crate) type AskName = (i32, i64);
@@ -21,12 +24,20 @@ pub(crate) struct AskDefinition {
     pub locality: Locality,
     pub terms: Option<Arc<Terms>>,
     pub opportunistic: bool,
+    pub requested: Option<Box<Requested>>,
 }
 
 impl AskDefinition {
     /// For one guaranteed container, with no locality and no terms.
     pub fn for_one(facts: AskFacts) -> Self {
-        AskDefinition { facts, wanted: 1, locality: Locality::default(), terms: None, opportunistic: false }
+        AskDefinition {
+            facts,
+            wanted: 1,
+            locality: Locality::default(),
+            terms: None,
+            opportunistic: false,
+            requested: None,
+        }
     }
 }
 
@@ -51,6 +62,10 @@ pub(crate) struct Ask {
     pub terms: Option<Arc<Terms>>,
     /// A gang's containers so far, with when each was allocated. They are among those on the way.
     pub gathered: Vec<(ContainerId, Time)>,
+    /// While there are `fit` plugins.
+    pub class: Option<ClassKey>,
+    /// If `admission` plugins have reviewed it.
+    pub requested: Option<Box<Requested>>,
 }
 
 impl Ask {
@@ -67,6 +82,8 @@ impl Ask {
             opportunistic: false,
             terms: None,
             gathered: Vec::new(),
+            class: None,
+            requested: None,
         }
     }
 
@@ -80,7 +97,8 @@ impl Ask {
         let added = self.listed.map(|since| Change::AskAdded { ask: key, facts: self.facts, count: self.count, since });
         let locality = (added.is_some() && self.locality != Locality::default()).then(|| self.locality_change(key));
         let terms = self.terms.clone().filter(|_| added.is_some()).map(|terms| Change::AskTerms(key, terms));
-        added.into_iter().chain(locality).chain(terms).chain(self.gang_change(key))
+        let class = self.class.filter(|_| added.is_some()).map(|class| Change::AskClass(key, class));
+        added.into_iter().chain(class).chain(locality).chain(terms).chain(self.gang_change(key))
     }
 
     pub fn locality_change(&self, key: AskKey) -> Change {
@@ -149,10 +167,16 @@ impl Asks {
         &mut self.table[key].gathered
     }
 
+    /// Gives its earlier class. The scheduler must not know the ask.
+    pub fn set_class(&mut self, key: AskKey, class: Option<ClassKey>) -> Option<ClassKey> {
+        debug_assert!(self.table[key].listed.is_none());
+        std::mem::replace(&mut self.table[key].class, class)
+    }
+
     /// Makes the ask of this name, or replaces it. One that is pending may change only in its count and locality. Also
     /// says whether the locality has changed.
     pub(super) fn define(&mut self, definition: AskDefinition) -> (AskKey, bool) {
-        let AskDefinition { facts, wanted, mut locality, terms, opportunistic } = definition;
+        let AskDefinition { facts, wanted, mut locality, terms, opportunistic, requested } = definition;
         let by_name = &mut self.by_app[facts.app].by_name;
         let key = *by_name.entry(facts.name()).or_insert_with(|| self.table.insert(Ask::new(facts, None)));
         let ask = &mut self.table[key];
@@ -164,6 +188,7 @@ impl Asks {
         ask.locality = locality;
         ask.terms = terms;
         ask.opportunistic = opportunistic;
+        ask.requested = requested;
         (key, has_moved)
     }
 

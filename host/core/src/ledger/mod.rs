@@ -7,6 +7,7 @@
 mod apps;
 mod asks;
 mod containers;
+mod devices;
 mod nodes;
 mod partitions;
 mod tags;
@@ -15,5 +16,7 @@ mod updates;
 pub(crate) use apps::{App, Apps, Completion};
 pub(crate) use asks::{Ask, AskDefinition, AskName, Asks};
 pub(crate) use containers::{Container, Containers};
+pub(crate) use devices::Devices;
+pub use devices::{Device, DeviceId};
 pub(crate) use nodes::{Node, Nodes};
 pub(crate) use partitions::Partitions;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::audit::Problems;
 use crate::machine::{InvalidTransitions, NodeEvent, NodeState};
 use crate::table::Table;
-use crate::{Amounts, AppId, Load, NodeFacts, NodeId, NodeKey, Orders, PartitionKey, Resources, Time};
+use crate::{Amounts, AppId, Complaint, Load, NodeFacts, NodeId, NodeKey, Orders, PartitionKey, Resources, Time};
 
 /// No index or total depends on a public field.
 pub(crate) struct Node {
@@ -29,6 +29,9 @@ pub(crate) struct Node {
     pub size: Resources,
     pub physical: Amounts,
     pub unhealthy: Option<String>,
+    /// All that its checks say, and which of that does not count, since a check has taken out its share of the nodes.
+    pub complaints: Vec<Complaint>,
+    pub overruled: Option<String>,
     pub load: Load,
     /// How many opportunistic containers its agent lets wait.
     pub queue_limit: u32,
@@ -63,6 +66,8 @@ impl Node {
             size: Resources::ZERO,
             physical: Amounts::default(),
             unhealthy: None,
+            complaints: Vec::new(),
+            overruled: None,
             load: Load::default(),
             queue_limit: 0,
             label: String::new(),

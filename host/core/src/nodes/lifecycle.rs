@@ -24,6 +24,7 @@ impl Cluster {
 
         self.recovery.journal.note(|| crate::Item::Node(node.id().clone()));
         self.nodes.note_update(key);
+        self.health.follow(key, state);
         let node = &mut self.nodes[key];
         if state == NodeState::Decommissioning {
             node.drain_began = self.clock.now();

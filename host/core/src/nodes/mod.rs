@@ -1,6 +1,7 @@
 //! What agents and admins do to nodes.
 
 pub(crate) mod decommission;
+pub(crate) mod health;
 pub(crate) mod labels;
 mod lifecycle;
 pub(crate) mod orders;

@@ -1,6 +1,7 @@
 //! Resizing a live node, and the containers that then no longer fit.
 
 use crate::deadlines::Timer;
+use crate::hooks::VictimCause;
 use crate::machine::{NodeEvent, NodeState};
 use crate::{Amounts, Cluster, ContainerKey, Error, NodeId, NodeKey, Resources, Target};
 
@@ -69,7 +70,7 @@ impl Cluster {
         }
     }
 
-    /// The containers that must go for the rest to fit, in the order of their ranks.
+    /// The containers that must go for the rest to fit, in the order of the `victim` plugins, and then of the ranking.
     fn excess(&self, key: NodeKey) -> Vec<ContainerKey> {
         let node = &self.nodes[key];
         let mut over = self.containers.used_on(key) - node.size;
@@ -77,8 +78,17 @@ impl Cluster {
             // As under YARN's default calculator, what did not count for granting does not count for killing.
             over.0[1..].fill(0);
         }
+        if over.fits_in(&Resources::ZERO) {
+            return Vec::new();
+        }
         let mut victims = self.containers.on_node(key).to_vec();
+        victims.retain(|&key| !self.containers[key].opportunistic);
         victims.sort_by_cached_key(|&key| self.ranking.overcommit_victim(&self.containers[key].facts));
+        if let Some(ranks) = self.rank_victims(VictimCause::NodeShrunk, &victims) {
+            let mut ranked: Vec<_> = ranks.into_iter().zip(victims).collect();
+            ranked.sort_by_key(|&(rank, _)| rank);
+            victims = ranked.into_iter().map(|(_, key)| key).collect();
+        }
         victims.retain(|&key| {
             let size = self.containers[key].charged();
             let helps = over.0.iter().zip(size.0).any(|(&over, amount)| over > 0 && amount > 0);

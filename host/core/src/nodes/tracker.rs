@@ -10,11 +10,11 @@ use crate::ledger::Container;
 use crate::machine::{ContainerEvent, ContainerState, NodeEvent, NodeState};
 use crate::nodes::lifecycle::ON_A_LOST_NODE;
 use crate::{
-    Amounts, AppId, Cluster, ContainerId, Error, Load, NodeId, NodeKey, Orders, Resources, Settings, next_response_id,
-    text,
+    Amounts, AppId, Cluster, Complaint, ContainerId, Device, DeviceId, Error, Load, NodeId, NodeKey, Orders, Resources,
+    Settings, next_response_id, text,
 };
 
-const MAX_REPORT_BYTES: usize = 10_000;
+pub(super) const MAX_REPORT_BYTES: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Registration {
@@ -26,6 +26,8 @@ pub struct Registration {
     pub http_port: u16,
     pub size: Amounts,
     pub physical: Amounts,
+    /// There may be more than `size` counts.
+    pub devices: Vec<Device>,
     /// The applications that have had containers on the node, and that it believes are live.
     pub apps: Vec<AppId>,
     /// More about the containers in the report, for a manager that has restarted.
@@ -35,9 +37,16 @@ pub struct Registration {
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
+    /// All that is wrong with the node. It counts only if there are no `complaints`.
     pub unhealthy: Option<String>,
+    /// What each health check that has failed says.
+    pub complaints: Vec<Complaint>,
+    /// Why the agent itself can launch nothing.
+    pub unready: Option<String>,
     /// Every running container, and those that have ended with their exits.
     pub containers: Vec<(ContainerId, Option<Exit>)>,
+    /// The devices that its containers have. A container that is left out keeps those that the ledger has for it.
+    pub devices: Vec<(ContainerId, Vec<DeviceId>)>,
     pub load: Load,
     /// How many opportunistic containers may wait on it.
     pub queue_limit: u32,
@@ -82,7 +91,8 @@ impl Cluster {
                 return Verdict::Shutdown(reason.to_string());
             }
         };
-        let Registration { addresses, rack, version, http_port, physical, apps, survivors, report, .. } = registration;
+        let Registration { addresses, rack, version, http_port, physical, devices, apps, survivors, report, .. } =
+            registration;
         self.drop_placeholders(id, &addresses);
         let key = self.nodes.find_or_insert(id);
         let node = &mut self.nodes[key];
@@ -95,9 +105,10 @@ impl Cluster {
             node.rack = rack.into();
         }
         node.last_orders = Orders { size, ..Orders::default() };
+        self.register_devices(key, devices);
         self.take_status(key, &report);
 
-        let healthy = report.unhealthy.is_none();
+        let healthy = self.nodes[key].unhealthy.is_none();
         if reconnecting {
             self.take_reconnect(key, apps.is_empty() && report.containers.is_empty(), report.containers);
         } else {
@@ -107,6 +118,7 @@ impl Cluster {
             }
             self.take_containers(key, report.containers, false);
         }
+        self.take_reported_devices(key, report.devices);
         for app in apps {
             self.take_app(key, app);
         }
@@ -161,7 +173,8 @@ impl Cluster {
         let relabelled = report.label.is_some() || report.attributes.is_some();
         self.take_status(key, &report);
         self.take_containers(key, report.containers, false);
-        let event = match report.unhealthy {
+        self.take_reported_devices(key, report.devices);
+        let event = match self.nodes[key].unhealthy {
             _ if self.is_drained(key) => NodeEvent::StatusDrained,
             None => NodeEvent::StatusHealthy,
             Some(_) => NodeEvent::StatusUnhealthy,
@@ -227,8 +240,8 @@ impl Cluster {
     }
 
     fn take_status(&mut self, key: NodeKey, report: &Report) {
+        self.take_health(key, report);
         let node = &mut self.nodes[key];
-        node.unhealthy = report.unhealthy.clone().map(|report| text::tail(report, MAX_REPORT_BYTES));
         let cores = if report.load.cores.is_finite() { report.load.cores.max(0.0) } else { 0.0 };
         (node.load, node.queue_limit) = (Load { cores, ..report.load }, report.queue_limit);
         self.take_reported_labels(key, report.label.as_deref(), report.attributes.as_ref());

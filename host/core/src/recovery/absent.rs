@@ -223,7 +223,7 @@ impl Cluster {
             partition: self.find_partition(&partition).unwrap_or_default(),
             priority,
             allocated: self.to_steady(allocated).min(self.clock.now()),
-            expected_run_ms: 0,
+            expected_run_ms: self.apps[app].record.facts.expected_run_ms(),
             master: self.is_a_master(app, id),
         };
         let state = ContainerState::Running;

@@ -25,7 +25,7 @@ pub enum Constraint {
 }
 
 /// A test of one node. `A` names an application: by its id for an AM, and by its sequence for a scheduler.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Condition<A = u64> {
     Tags(Cardinality<A>),
     /// The node has the attribute with this value or, if not `equal`, it has not.
@@ -37,7 +37,7 @@ pub enum Condition<A = u64> {
 }
 
 /// How many containers with a tag the node, or its rack, must have before it takes another.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Cardinality<A = u64> {
     pub tag: String,
     pub owners: Owners<A>,
@@ -47,7 +47,7 @@ pub struct Cardinality<A = u64> {
 }
 
 /// Whose containers count. YARN calls it the tag's namespace.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Owners<A = u64> {
     Own,
     Others,
@@ -57,9 +57,10 @@ pub enum Owners<A = u64> {
     Tagged(String),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Terms {
     /// Each of its containers carries them.
+    #[serde(with = "crate::recovery::shared")]
     pub tags: Arc<[String]>,
     /// A node must meet every condition of one of these, if there are any.
     pub any_of: Vec<Vec<Condition>>,

@@ -3,14 +3,18 @@
 mod amendments;
 mod constraints;
 mod gangs;
+mod limits;
 mod past_usage;
 mod reservations;
 mod tags;
+mod vetoes;
 mod waiting;
 
 pub use amendments::Amendments;
 pub use constraints::{Cardinality, Condition, Constraint, Owners, Terms};
 pub use gangs::Rejection;
+pub(crate) use limits::Limits;
+pub use limits::QueueLimit;
 pub use past_usage::PastUsage;
 pub(crate) use past_usage::{Unbilled, Usage};
 pub(crate) use reservations::Reservations;

@@ -84,7 +84,7 @@ pub struct Reservation {
 }
 
 /// A reservation as a scheduler sees it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReservationFacts {
     pub id: ReservationId,
     pub queue: String,

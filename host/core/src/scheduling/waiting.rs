@@ -52,6 +52,15 @@ impl Cluster {
             return Some(lack);
         }
         let given = policy.explain(self, app);
+        // A scheduler that has no word for vetoes was told of them as a constraint.
+        let has_constraint = self.asks[ask].terms.as_ref().is_some_and(|terms| !terms.any_of.is_empty());
+        let blames_vetoes =
+            given.as_ref().is_some_and(|it| it.cause == "vetoed" || (it.cause == "constraint" && !has_constraint));
+        if self.lack_of_nodes(&facts).is_none()
+            && let Some(obstacle) = self.explain_vetoes(ask, blames_vetoes).or_else(|| self.explain_limit(ask))
+        {
+            return Some(obstacle);
+        }
         // Lifting a limit would not help an ask that no node could take.
         let is_alike = |lack: &Explanation| given.as_ref().is_some_and(|given| given.cause == lack.cause);
         Some(match (self.lack_of_nodes(&facts).filter(|lack| !is_alike(lack)), given) {

@@ -196,7 +196,7 @@ fn an_unknown_id_is_refused() {
         assert_refused!(cluster.kill(&caller, app, ""), NotFound, name);
         assert_refused!(cluster.move_app(policy, &caller, app, "other"), NotFound, name);
         assert_refused!(cluster.set_priority(policy, &caller, app, 0), NotFound, name);
-        assert_refused!(cluster.set_deadline(&caller, app, Time::MAX), NotFound, name);
+        assert_refused!(cluster.set_deadline(policy, &caller, app, Time::MAX), NotFound, name);
         assert_refused!(cluster.containers(Some(app), None), NotFound, name);
         for attempt in [AttemptId { app, number: 1 }, AttemptId { number: 0, ..am }, AttemptId { number: 2, ..am }] {
             assert_refused!(cluster.fail_attempt(&caller, attempt), NotFound, " no a");

@@ -5,6 +5,8 @@ mod bad_input;
 mod chaos;
 mod faults;
 mod fit;
+mod hooks;
+mod limits;
 mod machines;
 mod nodes;
 mod proposals;

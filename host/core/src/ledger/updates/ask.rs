@@ -2,7 +2,7 @@
 
 use crate::deadlines::Timer;
 use crate::ledger::{Ask, AskDefinition};
-use crate::{AskFacts, AskKey, Change, Cluster, ContainerKey, NodeKey};
+use crate::{AppKey, AskFacts, AskKey, Change, Cluster, ContainerKey, NodeKey, Time};
 
 impl Cluster {
     /// Replaces the application's ask of the same priority and request id.
@@ -21,7 +21,9 @@ impl Cluster {
             self.note_ask_tags(app, name, new.terms.as_deref());
         }
         let (key, has_moved) = self.asks.define(new);
-        if has_moved && self.asks[key].listed.is_some() {
+        if self.asks[key].listed.is_none() {
+            self.classify(key);
+        } else if has_moved {
             self.outbox.changes.push(self.asks[key].locality_change(key));
         }
         self.list_ask(key);
@@ -31,6 +33,7 @@ impl Cluster {
     /// Asks the scheduler for room on the container's own node.
     pub(crate) fn ask_for_growth(&mut self, container: ContainerKey, facts: AskFacts) {
         let key = self.asks.insert_growth(facts, container);
+        self.classify(key);
         self.list_ask(key);
     }
 
@@ -77,21 +80,42 @@ impl Cluster {
     pub(crate) fn list_ask(&mut self, key: AskKey) {
         let has_changed = self.recount_ask(key);
         match (self.asks[key].listed, self.asks[key].count) {
-            (None, 0) => {}
+            (None, 0) => drop(self.limits.withheld.remove(&key)),
             (None, _) => {
-                self.asks.set_listed(key, Some(self.clock.now()));
-                self.outbox.changes.extend(self.asks[key].as_changes(key));
-            }
-            (Some(_), 0) => {
-                self.asks.set_listed(key, None);
-                while let Some(&node) = self.asks[key].held_nodes.first() {
-                    self.drop_hold(node);
+                let since = self.limits.withheld.remove(&key).unwrap_or(self.clock.now());
+                if self.must_be_withheld(key) {
+                    self.limits.withheld.insert(key, since);
+                } else {
+                    self.list_ask_since(key, since);
                 }
-                self.outbox.changes.push(Change::AskRemoved(key));
             }
+            (Some(_), 0) => self.unlist_ask(key),
             (Some(_), count) if has_changed => self.outbox.changes.push(Change::AskCount(key, count)),
             (Some(_), _) => {}
         }
+    }
+
+    /// Adds a pending ask to the scheduler's view.
+    pub(crate) fn list_ask_since(&mut self, key: AskKey, since: Time) {
+        self.asks.set_listed(key, Some(since));
+        self.outbox.changes.extend(self.asks[key].as_changes(key));
+    }
+
+    /// Takes an ask out of the scheduler's view, if it is there.
+    pub(crate) fn unlist_ask(&mut self, key: AskKey) {
+        if self.asks[key].listed.is_some() {
+            self.asks.set_listed(key, None);
+            while let Some(&node) = self.asks[key].held_nodes.first() {
+                self.drop_hold(node);
+            }
+            self.outbox.changes.push(Change::AskRemoved(key));
+        }
+    }
+
+    /// With those that grow its containers.
+    pub(crate) fn all_asks_of(&self, app: AppKey) -> Vec<AskKey> {
+        let growths = self.containers.of_app(app).iter().filter_map(|&container| self.asks.growth_of(container));
+        self.asks.of_app(app).chain(growths).collect()
     }
 
     /// The node must not be held.
@@ -126,6 +150,9 @@ impl Cluster {
     fn settle_ask(&mut self, key: AskKey) {
         self.list_ask(key);
         if self.asks[key].wanted == 0 && self.asks[key].on_the_way == 0 {
+            if let Some(class) = self.asks[key].class {
+                self.leave_class(class);
+            }
             self.asks.remove(key);
             self.deadlines.cancel(Timer::GangOverdue(key));
         }

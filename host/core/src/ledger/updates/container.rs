@@ -1,5 +1,6 @@
 //! A container's entry in the scheduler's view, and its part in its partition's totals and its application's usage.
 
+use crate::hooks::Fact;
 use crate::ledger::Container;
 use crate::{Change, Cluster, ContainerFacts, ContainerKey, PastEntry, Resources, Time};
 
@@ -20,6 +21,7 @@ impl Cluster {
     /// The caller lists the node again, which matters if it is draining.
     pub(crate) fn remove_container(&mut self, key: ContainerKey) -> Container {
         self.cancel_growth(key);
+        self.set_devices(key, Vec::new());
         let (facts, charged) = (self.containers[key].facts, self.containers[key].charged());
         self.charge(&facts, charged * -1, -1);
         let container = self.containers.remove(key);
@@ -47,6 +49,7 @@ impl Cluster {
         self.note_past_container(key, PastEntry::Holds);
         let (facts, sequence) = (self.containers[key].facts, self.next_sequence());
         self.charge(&facts, facts.size * if opportunistic { -1 } else { 1 }, 0);
+        self.set_devices(key, Vec::new());
         self.containers.set_opportunistic(key, opportunistic, sequence);
         self.note_past_container(key, PastEntry::Holds);
         self.outbox.changes.push(if opportunistic {
@@ -93,5 +96,7 @@ impl Cluster {
         let totals = self.partitions.totals_mut(self.nodes[facts.node].partition());
         totals.allocated += amount;
         totals.containers += containers;
+        self.count_in_limits(facts.app, facts.node, amount);
+        self.note_fact(facts.node, Fact::Free);
     }
 }

@@ -3,4 +3,5 @@
 mod app;
 mod ask;
 mod container;
+mod device;
 mod node;

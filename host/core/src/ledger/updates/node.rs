@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::deadlines::Timer;
+use crate::hooks::Fact;
 use crate::machine::NodeState;
 use crate::{Change, Cluster, Item, Load, NodeFacts, NodeKey};
 
@@ -11,6 +12,7 @@ impl Cluster {
     pub(crate) fn forget_node(&mut self, key: NodeKey) {
         self.deadlines.cancel(Timer::ForgetNode(key));
         self.deadlines.cancel(Timer::NeverStarted(key));
+        self.register_devices(key, Vec::new());
         let id = self.nodes.remove(key);
         self.recovery.journal.note(|| Item::Node(id));
     }
@@ -40,7 +42,12 @@ impl Cluster {
             self.drop_hold(key);
             self.nodes[key].listed_load = Load::default();
         }
+        let counted = if self.limits.is_empty() { Vec::new() } else { self.containers.on_node(key).to_vec() };
+        self.recount_in_limits(&counted, -1);
         let earlier = std::mem::replace(&mut self.nodes[key].listed, facts.clone());
+        self.recount_in_limits(&counted, 1);
+        self.ease_limits();
+        self.note_listing(key);
         for (facts, sign) in [(&earlier, -1), (&facts, 1)] {
             if let Some(facts) = facts {
                 let totals = self.partitions.totals_mut(facts.partition);
@@ -63,6 +70,7 @@ impl Cluster {
         if moved && node.listed.is_some() {
             node.listed_load = load;
             self.outbox.changes.push(Change::NodeLoad(key, load));
+            self.note_fact(key, Fact::Load);
         }
     }
 }

@@ -126,9 +126,9 @@ fn an_application_is_killed_at_the_end_of_its_lifetime_which_can_be_extended_to_
     world.policy.max_lifetime_s = Some(60);
     let app = world.submit(Submission { lifetime_s: Some(10), ..managed() }).unwrap();
     assert_eq!(world.app(app).deadline, Some(START + 10_000));
-    world.cluster.set_deadline(&owner(), app, START + 90_000).unwrap();
+    world.cluster.set_deadline(&mut world.policy, &owner(), app, START + 90_000).unwrap();
     world.pass(59_999);
-    assert_refused!(world.cluster.set_deadline(&owner(), app, START), Invalid, "has passed");
+    assert_refused!(world.cluster.set_deadline(&mut world.policy, &owner(), app, START), Invalid, "has passed");
     assert_eq!(world.app(app).state, AppState::Accepted);
     world.pass(1);
     let expected = "Application is killed by ResourceManager as it has exceeded the lifetime period.";

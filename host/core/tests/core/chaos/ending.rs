@@ -13,6 +13,7 @@ impl Chaos {
             chaos.cluster.refresh_nodes(HostLists::default(), None);
             for (id, machine) in &mut chaos.machines {
                 (machine.frozen, machine.agent.facts.report.unhealthy) = (false, None);
+                machine.agent.facts.report.complaints.clear();
                 let _ = chaos.cluster.recommission(&Target::Host(id.host.clone()));
             }
         });

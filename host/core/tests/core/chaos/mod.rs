@@ -1,6 +1,7 @@
 //! Throws repeated, late, lost and reordered messages, reconnects, resizes and expiries at the core, by seed.
 
 mod ending;
+mod hooks;
 mod moves;
 mod network;
 mod witness;
@@ -15,6 +16,7 @@ use network::{Machine, Master, Packet};
 use witness::Witness;
 
 const USUAL_SEEDS: Range<u64> = 0..40;
+const USUAL_SEEDS_WITH_HOOKS: Range<u64> = 0..16;
 const STEPS_BETWEEN_CALMS: u32 = 300;
 const STEPS: u32 = 5 * STEPS_BETWEEN_CALMS;
 
@@ -38,10 +40,13 @@ struct Chaos {
     /// Whether what an agent sent before it last registered may still arrive. One stream would not allow that.
     stale_sessions: bool,
     witness: Witness,
+    /// That of the `fit` plugin, and the most that `root.default` may hold.
+    rule: Option<hooks::Rule>,
+    limit_mb: Option<i64>,
 }
 
 impl Chaos {
-    fn new(seed: u64) -> Chaos {
+    fn new(seed: u64, max_verdicts: usize) -> Chaos {
         let mut rng = Rng::with_seed(seed);
         let mut settings = Settings {
             node_expiry_ms: rng.u64(2_000..20_000),
@@ -55,6 +60,7 @@ impl Chaos {
             master_blacklist_fraction: rng.f64(),
             max_finished_apps: rng.usize(..4),
             max_priority: 3,
+            max_verdicts,
             ..Settings::default()
         };
         with_gpus(&mut settings);
@@ -73,6 +79,8 @@ impl Chaos {
             last_number: 0,
             stale_sessions: rng.bool(),
             witness: Witness::default(),
+            rule: None,
+            limit_mb: None,
             rng,
         }
     }
@@ -94,10 +102,9 @@ impl Chaos {
 }
 
 /// Gives the names of the things that happened.
-fn play(seed: u64) -> BTreeSet<String> {
-    let mut chaos = Chaos::new(seed);
+fn play(mut chaos: Chaos, any_move: fn(&mut Chaos)) -> BTreeSet<String> {
     for step in 1..=STEPS {
-        chaos.step(Chaos::any_move);
+        chaos.step(any_move);
         if step % STEPS_BETWEEN_CALMS == 0 {
             chaos.calm_down();
         }
@@ -109,7 +116,9 @@ fn play(seed: u64) -> BTreeSet<String> {
 #[test]
 fn the_ledger_holds_whatever_the_network_does() {
     let mut happenings = BTreeSet::new();
-    heddle_test_seeds::each(USUAL_SEEDS, |seed| happenings.extend(play(seed)));
+    heddle_test_seeds::each(USUAL_SEEDS, |seed| {
+        happenings.extend(play(Chaos::new(seed, Settings::default().max_verdicts), Chaos::any_move))
+    });
     if !heddle_test_seeds::include(USUAL_SEEDS) {
         return;
     }
@@ -121,4 +130,21 @@ fn the_ledger_holds_whatever_the_network_does() {
         repeated call, stale call";
     let missing: Vec<_> = expected.split(", ").filter(|name| !happenings.contains(*name)).collect();
     assert_eq!(missing, [""; 0], "these never happened");
+}
+
+#[test]
+fn vetoes_devices_and_maximums_hold_whatever_the_network_does() {
+    let mut happenings = BTreeSet::new();
+    heddle_test_seeds::each(USUAL_SEEDS_WITH_HOOKS, |seed| {
+        // With so few verdicts, classes must take turns.
+        let mut chaos =
+            Chaos::new(seed, if seed % 4 == 0 { 2 * NODES.len() } else { Settings::default().max_verdicts });
+        chaos.machines.values_mut().for_each(|machine| machine.agent.facts.devices = gpus(3));
+        chaos.swap_judge();
+        happenings.extend(play(chaos, Chaos::any_move_with_hooks));
+    });
+    if heddle_test_seeds::include(USUAL_SEEDS_WITH_HOOKS) {
+        let expected = ["device", "verdicts", "no verdicts", "resized", "exit 0"];
+        assert_eq!(expected.map(|name| happenings.contains(name)), [true; 5], "of {expected:?}");
+    }
 }

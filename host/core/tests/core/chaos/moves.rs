@@ -164,6 +164,7 @@ impl Chaos {
         let last = self.view.containers.values().max_by_key(|container| container.sequence).unwrap();
         assert!(facts.open, "a draining node was given a container");
         assert!(last.size.memory_mb() == 0 || used.memory_mb() <= facts.size.memory_mb(), "a node was overcommitted");
+        self.assert_allowed(last, used);
     }
 
     fn submit(&mut self) {
@@ -263,7 +264,7 @@ impl Chaos {
             1 | 2 => cluster.fail_attempt(&owner(), attempt),
             3 => cluster.move_app(&mut self.policy, &owner(), id, if self.rng.bool() { "other" } else { "default" }),
             4 => cluster.set_priority(&mut self.policy, &owner(), id, self.rng.i32(0..5)),
-            5 => cluster.set_deadline(&owner(), id, cluster.now() + self.rng.u64(..20_000)),
+            5 => cluster.set_deadline(&mut self.policy, &owner(), id, cluster.now() + self.rng.u64(..20_000)),
             _ => cluster.signal_container(&owner(), ContainerId { attempt, number: 2 }, Signal::ThreadDump),
         };
     }

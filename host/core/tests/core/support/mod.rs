@@ -2,6 +2,7 @@
 
 mod agent;
 mod policy;
+mod scripted;
 mod view;
 mod world;
 
@@ -10,6 +11,7 @@ pub use heddle_core::exit::{self, Exit};
 pub use heddle_core::machine::{AppState, AttemptState, ContainerState, NodeState};
 pub use heddle_core::*;
 pub use policy::{Script, queues};
+pub use scripted::{Decision, ScriptedJudge, ScriptedReviewer, gpus, limit, veto_if};
 pub use view::View;
 pub use world::World;
 

@@ -15,6 +15,10 @@ pub struct View {
     pub containers: BTreeMap<ContainerKey, ContainerFacts>,
     pub holds: BTreeMap<NodeKey, AskKey>,
     pub notices: BTreeSet<ContainerKey>,
+    /// With the scores of the nodes that are not vetoed.
+    pub classes: BTreeMap<ClassKey, BTreeMap<NodeKey, i64>>,
+    /// Set by a test in which queues have maximums, at which asks are withheld.
+    pub may_lack_asks: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -23,6 +27,7 @@ pub struct Ask {
     pub count: u32,
     pub since: Time,
     pub locality: Locality,
+    pub class: Option<ClassKey>,
 }
 
 impl View {
@@ -41,19 +46,25 @@ impl View {
         self.follow(cluster);
         assert_eq!(cluster.audit(), [""; 0]);
         assert_eq!(cluster.invalid_transitions(), 0, "an event came in a state that has no place for it");
-        assert_eq!(*self, View::of(cluster), "the changes and the snapshot differ");
+        assert_eq!(
+            *self,
+            View { may_lack_asks: self.may_lack_asks, ..View::of(cluster) },
+            "the changes and the snapshot differ"
+        );
 
         let totals = cluster.totals();
         let used: Resources = self.containers.values().map(|container| container.size).sum();
         let pending: Resources = self.asks.values().map(|ask| ask.facts.size * ask.count.into()).sum();
         assert_eq!(totals.total, self.nodes.values().map(|(node, _)| node.size).sum());
-        assert_eq!((totals.allocated, totals.pending), (used, pending));
+        assert_eq!(totals.allocated, used);
+        assert!(pending == totals.pending || (self.may_lack_asks && pending.fits_in(&totals.pending)), "{pending:?}");
         assert_eq!(used, cluster.nodes(None).iter().map(|node| node.used).sum());
         assert_eq!(used, cluster.apps().iter().map(|app| app.used).sum());
     }
 
     /// Proposes each ask to each node in turn, until the ledger refuses.
     pub fn first_fit(&mut self, cluster: &mut Cluster, oversubscribe: bool) {
+        cluster.judge_stale();
         self.follow(cluster);
         let mut asks: Vec<_> = self.asks.iter().collect();
         asks.sort_by_key(|(_, ask)| (self.apps[&ask.facts.app].0.sequence, ask.facts.priority, ask.facts.request_id));
@@ -81,6 +92,7 @@ impl View {
             }
             Change::NodeLoad(key, load) => self.nodes.get_mut(&key).map(|node| node.1 = load).is_some(),
             Change::NodeRemoved(key) => {
+                self.classes.values_mut().for_each(|scores| _ = scores.remove(&key));
                 self.nodes.remove(&key).is_some()
                     && !self.holds.contains_key(&key)
                     && self.containers.values().all(|container| container.node != key)
@@ -97,7 +109,7 @@ impl View {
                     && self.asks.values().all(|ask| ask.facts.app != key)
             }
             Change::AskAdded { ask, facts, count, since } => {
-                self.asks.insert(ask, Ask { facts, count, since, locality: Locality::default() }).is_none()
+                self.asks.insert(ask, Ask { facts, count, since, locality: Locality::default(), class: None }).is_none()
                     && self.apps.contains_key(&facts.app)
                     && self.partitions.contains_key(&facts.partition)
                     && facts.node.is_none_or(|node| self.nodes.contains_key(&node))
@@ -124,6 +136,25 @@ impl View {
             Change::QueueRestored { .. } => self.apps.is_empty(),
             Change::AskTerms(ask, _) | Change::AskGang { ask, .. } => self.asks.contains_key(&ask),
             Change::ContainerTags(key, _) => self.containers.contains_key(&key),
+            Change::ClassSet { class, .. } => {
+                self.classes.insert(class, BTreeMap::new());
+                true
+            }
+            Change::ClassRemoved(class) => {
+                self.classes.remove(&class).is_some() && self.asks.values().all(|ask| ask.class != Some(class))
+            }
+            Change::AskClass(key, class) => {
+                self.asks.get_mut(&key).is_some_and(|ask| ask.class.replace(class).is_none())
+                    && self.classes.contains_key(&class)
+            }
+            Change::Verdicts(class, verdicts) => verdicts.iter().all(|&(node, score)| {
+                let scores = self.classes.get_mut(&class).unwrap();
+                let earlier = match score {
+                    Some(score) => scores.insert(node, score),
+                    None => scores.remove(&node),
+                };
+                earlier != score && self.nodes.contains_key(&node)
+            }),
             Change::ReservationSet(_) | Change::ReservationRemoved(_) | Change::PastUsage(_) => true,
         };
         assert!(sound, "{change:?} does not follow from the changes before it");
