@@ -1,8 +1,10 @@
-// The policy has `schedule(round)`, and may have `admit`, `queues`, `shares`, `headroom` and `explain`, each with the
-// view before the arguments that the WIT gives it. Without them, the leaf `root.default` takes every submission.
+// The policy has `schedule(round)`. It may have `admit`, `queues`, `shares`, `headroom`, `explain`, `plans` and `fit`,
+// each with the view before the arguments that the WIT gives it, but for the time, which is `view.now`. Without them,
+// the leaf `root.default` takes every submission. `onChange(view, change)` hears of a change before the view does.
 import Policy from "../policy.js";
-import { guarded, lend, pluginOf, policy } from "./heddle.js";
-import { Round, View } from "./view.js";
+import { Refusal, guarded, lend, pluginOf, policy } from "./heddle.js";
+import { Round } from "./round.js";
+import { View } from "./view.js";
 
 export const plugin = pluginOf(Policy);
 
@@ -27,10 +29,20 @@ function queues() {
 }
 
 export const scheduler = guarded({
-  update(_now, changes) {
-    for (const change of changes) view.apply(change);
+  update(now, changes) {
+    view.now = now;
+    for (const change of changes) {
+      policy.onChange?.(view, change);
+      view.apply(change);
+    }
   },
-  schedule: (now, slice, round) => lend(round, () => policy.schedule(new Round(view, now, slice, round)) ?? null),
+  schedule(now, slice, host) {
+    view.now = now;
+    const round = new Round(view, now, slice, host);
+    const wanted = lend(host, () => policy.schedule(round)) ?? null;
+    if (wanted !== null) round.wakeAt(wanted);
+    return round.nextTurn;
+  },
   admit: (submission, existing) =>
     policy.admit?.(view, submission, existing) ?? {
       queue: "root.default",
@@ -44,4 +56,19 @@ export const scheduler = guarded({
   // The host cuts it down to what is free.
   headroom: (app) => policy.headroom?.(view, app) ?? Array(8).fill(1n << 40n),
   explain: (app) => policy.explain?.(view, app) ?? null,
+});
+
+export const fitting = guarded({
+  updateFit(_now, changes) {
+    for (const change of changes) view.applyFit(change);
+  },
+});
+
+export const planner = guarded({
+  plans: () => policy.plans?.(view) ?? [],
+  fit(now, request) {
+    view.now = now;
+    if (!policy.fit) throw new Refusal("the scheduler takes no reservations");
+    return policy.fit(view, request);
+  },
 });

@@ -1,4 +1,8 @@
-"""The policy has any of `rank_queue`, `rank_app` and `rank_node`. Each gives up to three integers; lower goes first."""
+"""The policy has any of `rank_queue`, `rank_app` and `rank_node`. Each gives up to three integers; lower goes first.
+
+One that is to be asked again at some time, or that does not depend on usage, gives a whole `Key`. The module
+`wit_world.imports.subject` has more on what is ranked, such as its past usage and its expected run time.
+"""
 
 from heddle import BasePlugin
 from policy import Policy
@@ -12,7 +16,10 @@ class Plugin(BasePlugin):
 
 def key(method: str, standing: object) -> Key:
     rank = getattr(Plugin.policy, method, None)
-    first, second, third = [*(rank(standing) if rank else ()), 0, 0, 0][:3]
+    answer = rank(standing) if rank else ()
+    if isinstance(answer, Key):
+        return answer
+    first, second, third = [*answer, 0, 0, 0][:3]
     return Key(first, second, third, valid_until=0, ignores_usage=rank is None)
 
 

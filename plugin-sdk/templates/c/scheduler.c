@@ -18,9 +18,10 @@ uint64_t heddle_schedule(heddle_round_t *round) {
     if (heddle_asks.ptr[i].exists) asks[count++] = &heddle_asks.ptr[i];
   }
   qsort(asks, count, sizeof *asks, older_first);
-  for (size_t i = 0; i < count; i++) {
-    for (heddle_node_t *node = heddle_nodes.ptr; node < heddle_nodes.ptr + heddle_nodes.len; node++) {
-      while (round->slice > 0 && heddle_fits(round, asks[i], node) && heddle_allocate(round, asks[i], node)) {
+  for (size_t i = 0; i < count && round->slice > 0; i++) {
+    if (!heddle_may_take(round, asks[i])) continue;
+    for (heddle_node_t **node = heddle_nodes_for(asks[i]); *node; node++) {
+      while (round->slice > 0 && heddle_fits(round, asks[i], *node) && heddle_allocate(round, asks[i], *node)) {
       }
     }
   }

@@ -20,7 +20,10 @@ func (policy) Schedule(round *heddle.Round) uint64 {
 		return cmp.Or(cmp.Compare(a.Owner.Sequence, b.Owner.Sequence), cmp.Compare(a.Priority, b.Priority))
 	})
 	for _, ask := range asks {
-		for _, node := range round.Nodes {
+		if !round.MayTake(ask) {
+			continue
+		}
+		for _, node := range round.NodesFor(ask) {
 			for round.Fits(ask, node) && round.Allocate(ask, node) {
 				if round.Spent() {
 					return round.Now

@@ -7,7 +7,8 @@ export default class Policy {
     const asks = [...round.view.asks.values()];
     asks.sort((a, b) => Number(a.app.sequence - b.app.sequence) || a.priority - b.priority);
     for (const ask of asks) {
-      for (const node of round.view.nodes.values()) {
+      if (!round.mayTake(ask)) continue;
+      for (const node of round.view.nodesFor(ask)) {
         while (round.fits(ask, node) && round.allocate(ask, node)) {
           if (round.spent) return round.now;
         }

@@ -11,7 +11,9 @@ class Policy(Scheduler):
 
     def schedule(self, round: Round) -> int | None:
         for ask in sorted(round.view.asks.values(), key=lambda ask: (ask.app.facts.sequence, ask.facts.priority)):
-            for node in round.view.nodes.values():
+            if not round.may_take(ask):
+                continue
+            for node in round.view.nodes_for(ask):
                 while round.fits(ask, node) and round.allocate(ask, node):
                     if round.spent:
                         return round.now

@@ -3,6 +3,8 @@ package heddle
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,8 +23,12 @@ func Register(version, summary string, make func(*Settings) Policy) {
 	manifest, configure = plugin.Manifest{Version: version, Abi: "1.0.0", Summary: summary}, make
 }
 
-// Log writes a line to the daemon's log.
-func Log(format string, args ...any) { host.Log(host.LevelInfo, fmt.Sprintf(format, args...)) }
+// ReadHadoopKeys names the prefixes of the yarn. keys that the settings are to have too. Call it after Register.
+func ReadHadoopKeys(prefixes ...string) { manifest.HadoopPrefixes = prefixes }
+
+// Log and Warn write a line to the daemon's log.
+func Log(format string, args ...any)  { host.Log(host.LevelInfo, fmt.Sprintf(format, args...)) }
+func Warn(format string, args ...any) { host.Log(host.LevelWarn, fmt.Sprintf(format, args...)) }
 
 // AddMetric and SetMetric change a figure that `heddle plugin stats` shows.
 func AddMetric(name string, amount float64) { host.AddMetric(name, amount) }
@@ -49,6 +55,36 @@ func (s *Settings) Integer(key string, fallback int) int {
 		s.Refuse(key, fmt.Sprintf("%q is not a whole number", text))
 	}
 	return value
+}
+
+// Table gives the settings whose keys start with key and a dot, by the rest of their keys.
+func (s *Settings) Table(key string) map[string]string {
+	s.configured.Used = append(s.configured.Used, key+".*")
+	table := map[string]string{}
+	for _, own := range slices.Sorted(maps.Keys(s.values)) {
+		if rest, found := strings.CutPrefix(own, key+"."); found {
+			table[rest] = s.Text(own, "")
+		}
+	}
+	return table
+}
+
+// File gives the text of the file in the config folder that key names, if it names one. It declares the grant files.
+func (s *Settings) File(key string) (text string, found bool) {
+	if s.Text(key, "") == "" {
+		return "", false
+	}
+	s.Need("files")
+	outcome := host.SettingFile(key)
+	if outcome.IsErr() {
+		s.Refuse(key, outcome.Err())
+	}
+	return outcome.Ok(), !outcome.IsErr()
+}
+
+// Warn tells the operator of a setting that works but is suspect.
+func (s *Settings) Warn(key, message string) {
+	s.configured.Notes = append(s.configured.Notes, plugin.Note{Severity: plugin.SeverityWarning, Key: key, Message: message})
 }
 
 func (s *Settings) Refuse(key, message string) {

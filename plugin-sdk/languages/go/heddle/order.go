@@ -2,7 +2,8 @@ package heddle
 
 import ranks "policy/build/bindings/heddle_plugin_ranks"
 
-// Policy gives each subject a key. Lower keys go first.
+// Policy gives each subject a key. Lower keys go first. The bindings' package heddle_plugin_subject has more on what is
+// ranked, such as its past usage and its expected run time.
 type Policy interface {
 	RankQueue(ranks.QueueStanding) ranks.Key
 	RankApp(ranks.AppStanding) ranks.Key

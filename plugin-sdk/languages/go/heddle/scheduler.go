@@ -1,12 +1,13 @@
 package heddle
 
 import (
-	"slices"
 	"strings"
 
 	changes "policy/build/bindings/heddle_plugin_changes"
+	planner "policy/build/bindings/heddle_plugin_planner"
 	scheduler "policy/build/bindings/heddle_plugin_scheduler"
 	shared "policy/build/bindings/heddle_plugin_types"
+	verdicts "policy/build/bindings/heddle_plugin_verdicts"
 	"policy/build/wit/types"
 )
 
@@ -20,6 +21,18 @@ type Policy interface {
 	Shares(*View) []scheduler.Share
 	Headroom(*View, *App) Resources
 	Explain(*View, *App) types.Option[scheduler.Reason]
+}
+
+// Listener is a Policy that hears of each change just before the view shows it. What it did itself is not repeated.
+type Listener interface {
+	OnChange(*View, changes.Change)
+}
+
+// Planner is a Policy that takes reservations.
+type Planner interface {
+	Plans(*View) []planner.Plan
+	// Fit finds room for a reservation in one of the plans. An error is shown to the user.
+	Fit(*View, planner.Request) ([]changes.Slot, error)
 }
 
 // Defaults has one leaf, root.default, which takes every submission.
@@ -57,189 +70,31 @@ func (Defaults) Headroom(*View, *App) (all Resources) {
 
 func (Defaults) Explain(*View, *App) (none types.Option[scheduler.Reason]) { return none }
 
-// Resources holds memory in MiB, vcores, and the rest.
-type Resources [8]int64
-
-func resources(amounts []int64) (all Resources) {
-	copy(all[:], amounts)
-	return all
-}
-
-type Node struct {
-	changes.Node
-	Free Resources
-}
-
-type App struct {
-	changes.App
-	Used   Resources
-	Avoids []string
-}
-
-type Ask struct {
-	changes.Ask
-	Owner    *App
-	Locality changes.Locality
-	refused  *Round
-}
-
-type Container struct {
-	App  *App
-	Node *Node
-	Size Resources
-}
-
-// View is a copy of the host's ledger.
-type View struct {
-	// Nodes is in the order in which they joined.
-	Nodes      []*Node
-	Apps       map[uint32]*App
-	Asks       map[uint32]*Ask
-	Containers map[uint32]Container
-	nodes      map[uint32]*Node
-	exclusive  map[uint32]bool
-}
-
-var view = View{nil, map[uint32]*App{}, map[uint32]*Ask{}, map[uint32]Container{}, map[uint32]*Node{}, map[uint32]bool{}}
-
-func (c Container) charge(sign int64) {
-	for kind, amount := range c.Size {
-		c.App.Used[kind] += sign * amount
-		c.Node.Free[kind] -= sign * amount
-	}
-}
-
-func (v *View) add(id uint32, container Container) {
-	v.Containers[id] = container
-	container.charge(1)
-}
-
-func (v *View) setNode(facts changes.Node) {
-	node := v.nodes[facts.Id]
-	if node == nil {
-		node = &Node{}
-		v.nodes[facts.Id], v.Nodes = node, append(v.Nodes, node)
-	}
-	for kind := range node.Free {
-		node.Free[kind] += resources(facts.Size)[kind] - resources(node.Size)[kind]
-	}
-	node.Node = facts
-}
-
-func (v *View) apply(change changes.Change) {
-	switch change.Tag() {
-	case changes.ChangePartitionSet:
-		v.exclusive[change.PartitionSet().Id] = change.PartitionSet().Exclusive
-	case changes.ChangeNodeSet:
-		v.setNode(change.NodeSet())
-	case changes.ChangeNodeRemoved:
-		delete(v.nodes, change.NodeRemoved())
-		v.Nodes = slices.DeleteFunc(v.Nodes, func(node *Node) bool { return node.Id == change.NodeRemoved() })
-	case changes.ChangeAppSet:
-		if facts := change.AppSet(); v.Apps[facts.Id] == nil {
-			v.Apps[facts.Id] = &App{App: facts}
-		} else {
-			v.Apps[facts.Id].App = facts
-		}
-	case changes.ChangeAppAvoids:
-		v.Apps[change.AppAvoids().App].Avoids = change.AppAvoids().Places
-	case changes.ChangeAppRemoved:
-		delete(v.Apps, change.AppRemoved())
-	case changes.ChangeAskAdded:
-		facts := change.AskAdded()
-		v.Asks[facts.Id] = &Ask{Ask: facts, Owner: v.Apps[facts.App], Locality: changes.Locality{Relax: true}}
-	case changes.ChangeAskCount:
-		v.Asks[change.AskCount().Ask].Count = change.AskCount().Count
-	case changes.ChangeAskLocality:
-		v.Asks[change.AskLocality().Ask].Locality = change.AskLocality()
-	case changes.ChangeAskRemoved:
-		delete(v.Asks, change.AskRemoved())
-	case changes.ChangeContainerAdded:
-		facts := change.ContainerAdded()
-		v.add(facts.Id, Container{v.Apps[facts.App], v.nodes[facts.Node], resources(facts.Size)})
-	case changes.ChangeContainerResized:
-		resize := change.ContainerResized()
-		old := v.Containers[resize.Container]
-		old.charge(-1)
-		v.add(resize.Container, Container{old.App, old.Node, resources(resize.Size)})
-	case changes.ChangeContainerRemoved:
-		v.Containers[change.ContainerRemoved()].charge(-1)
-		delete(v.Containers, change.ContainerRemoved())
-	}
-}
-
-// After this many refusals in a turn, an ask that has been refused is left for the next.
-const maxRefusals = 1000
-
-// Round is one turn.
-type Round struct {
-	*View
-	Now uint64
-	// Host is the WIT's round, for all but allocating.
-	Host            *scheduler.Round
-	slice, refusals int
-}
-
-// Spent says whether the turn has made its share of allocations. If so, return Now to get another soon.
-func (r *Round) Spent() bool { return r.slice <= 0 }
-
-func (a *Ask) wantedPlace(name string) *changes.Place {
-	for index := range a.Locality.Places {
-		if place := &a.Locality.Places[index]; place.Name == name && place.Count > 0 {
-			return place
-		}
-	}
-	return nil
-}
-
-// Fits says whether it is worth proposing. Only the host knows of placement constraints.
-func (r *Round) Fits(ask *Ask, node *Node) bool {
-	for kind, amount := range ask.Size {
-		if amount > 0 && amount > node.Free[kind] {
-			return false
-		}
-	}
-	relaxed := ask.Locality.Relax
-	if rack := ask.wantedPlace(node.Rack); rack != nil {
-		relaxed = rack.Relax
-	}
-	return ask.Count > 0 && node.Open &&
-		(!ask.Node.IsSome() || ask.Node.Some() == node.Id) &&
-		(ask.Partition == node.Partition || ask.Partition == 0 && !ask.Master && !r.exclusive[node.Partition]) &&
-		(relaxed || ask.wantedPlace(node.Host) != nil) &&
-		!slices.Contains(ask.Owner.Avoids, node.Host) && !slices.Contains(ask.Owner.Avoids, node.Rack) &&
-		(r.refusals < maxRefusals || ask.refused != r)
-}
-
-// Allocate grants one container, and says whether the host agreed.
-func (r *Round) Allocate(ask *Ask, node *Node) bool {
-	outcome := r.Host.Allocate(ask.Id, node.Id)
-	if outcome.IsErr() {
-		r.refusals, ask.refused = r.refusals+1, r
-		return false
-	}
-	r.add(outcome.Ok().Container, Container{ask.Owner, node, resources(ask.Size)})
-	for _, name := range []string{node.Host, node.Rack} {
-		if place := ask.wantedPlace(name); place != nil {
-			place.Count--
-		}
-	}
-	ask.Count--
-	r.slice--
-	return true
-}
-
 // Update and the functions after it are for the bindings.
-func Update(_ uint64, all []changes.Change) {
+func Update(now uint64, all []changes.Change) {
+	view.Now = now
+	listener, listens := policy.(Listener)
 	for _, change := range all {
+		if listens {
+			listener.OnChange(&view, change)
+		}
 		view.apply(change)
+	}
+}
+
+func UpdateFit(_ uint64, all []verdicts.FitChange) {
+	for _, change := range all {
+		view.applyFit(change)
 	}
 }
 
 func Schedule(now uint64, slice uint32, host *scheduler.Round) types.Option[uint64] {
 	defer host.Drop()
-	if next := policy.Schedule(&Round{View: &view, Now: now, Host: host, slice: int(slice)}); next != 0 {
-		return types.Some(next)
+	view.Now = now
+	round := &Round{View: &view, Now: now, Host: host, slice: int(slice)}
+	round.WakeAt(policy.Schedule(round))
+	if round.nextTurn != 0 {
+		return types.Some(round.nextTurn)
 	}
 	return types.None[uint64]()
 }
@@ -265,3 +120,23 @@ func Headroom(app uint32) []int64 {
 }
 
 func Explain(app uint32) types.Option[scheduler.Reason] { return policy.Explain(&view, view.Apps[app]) }
+
+func Plans() []planner.Plan {
+	if own, plans := policy.(Planner); plans {
+		return own.Plans(&view)
+	}
+	return nil
+}
+
+func Fit(now uint64, request planner.Request) types.Result[[]changes.Slot, string] {
+	own, plans := policy.(Planner)
+	if !plans {
+		return types.Err[[]changes.Slot]("the scheduler takes no reservations")
+	}
+	view.Now = now
+	slots, err := own.Fit(&view, request)
+	if err != nil {
+		return types.Err[[]changes.Slot](err.Error())
+	}
+	return types.Ok[[]changes.Slot, string](slots)
+}
