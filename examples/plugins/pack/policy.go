@@ -24,7 +24,12 @@ func (policy) Schedule(round *heddle.Round) uint64 {
 	})
 	nodes := slices.DeleteFunc(slices.Clone(round.Nodes), func(node *heddle.Node) bool { return node.Free[0] <= 0 })
 	for _, ask := range asks {
-		slices.SortStableFunc(nodes, func(a, b *heddle.Node) int { return cmp.Compare(a.Free[0], b.Free[0]) })
+		if !round.MayTake(ask) {
+			continue
+		}
+		slices.SortStableFunc(nodes, func(a, b *heddle.Node) int {
+			return cmp.Or(cmp.Compare(round.Score(ask, b), round.Score(ask, a)), cmp.Compare(a.Free[0], b.Free[0]))
+		})
 		for _, node := range nodes {
 			for round.Fits(ask, node) && round.Allocate(ask, node) {
 				if round.Spent() {
