@@ -12,6 +12,7 @@ mod imports {
         path: "wit",
         inline: "package heddle:sdk-imports; world imports {
             import heddle:plugin/host@1.0.0;
+            import heddle:plugin/site@1.0.0;
             import heddle:plugin/cluster@1.0.0;
             import heddle:plugin/changes@1.0.0;
             import heddle:plugin/proposals@1.0.0;
@@ -20,6 +21,12 @@ mod imports {
             import heddle:plugin/queue-tree@1.0.0;
             import heddle:plugin/probes@1.0.0;
             import heddle:plugin/plans@1.0.0;
+            import heddle:plugin/verdicts@1.0.0;
+            import heddle:plugin/facts@1.0.0;
+            import heddle:plugin/fits@1.0.0;
+            import heddle:plugin/victims@1.0.0;
+            import heddle:plugin/reviews@1.0.0;
+            import heddle:plugin/launches@1.0.0;
         }",
         world: "heddle:sdk-imports/imports",
         additional_derives: [PartialEq, Clone],
@@ -46,6 +53,7 @@ pub mod scheduler {
         inline: "package heddle:sdk-scheduler; world scheduler {
             export heddle:plugin/scheduler@1.0.0;
             export heddle:plugin/planner@1.0.0;
+            export heddle:plugin/fitting@1.0.0;
         }",
         world: "heddle:sdk-scheduler/scheduler",
         with: {
@@ -53,7 +61,9 @@ pub mod scheduler {
             "heddle:plugin/changes@1.0.0": crate::bindings::changes,
             "heddle:plugin/proposals@1.0.0": crate::bindings::proposals,
             "heddle:plugin/scheduler@1.0.0": generate,
+            "heddle:plugin/verdicts@1.0.0": crate::bindings::verdicts,
             "heddle:plugin/planner@1.0.0": generate,
+            "heddle:plugin/fitting@1.0.0": generate,
         },
         additional_derives: [PartialEq],
         pub_export_macro: true,
@@ -109,5 +119,69 @@ pub mod executor {
         additional_derives: [PartialEq],
         pub_export_macro: true,
         export_macro_name: "export_executor",
+    });
+}
+
+pub mod fit {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package heddle:sdk-fit; world fit { export heddle:plugin/fit@1.0.0; }",
+        world: "heddle:sdk-fit/fit",
+        with: {
+            "heddle:plugin/types@1.0.0": crate::bindings::types,
+            "heddle:plugin/facts@1.0.0": crate::bindings::facts,
+            "heddle:plugin/fits@1.0.0": crate::bindings::fits,
+            "heddle:plugin/fit@1.0.0": generate,
+        },
+        pub_export_macro: true,
+        export_macro_name: "export_fit",
+    });
+}
+
+pub mod victim {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package heddle:sdk-victim; world victim { export heddle:plugin/victim@1.0.0; }",
+        world: "heddle:sdk-victim/victim",
+        with: {
+            "heddle:plugin/types@1.0.0": crate::bindings::types,
+            "heddle:plugin/facts@1.0.0": crate::bindings::facts,
+            "heddle:plugin/victims@1.0.0": crate::bindings::victims,
+            "heddle:plugin/victim@1.0.0": generate,
+        },
+        pub_export_macro: true,
+        export_macro_name: "export_victim",
+    });
+}
+
+pub mod admission {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package heddle:sdk-admission; world admission { export heddle:plugin/admission@1.0.0; }",
+        world: "heddle:sdk-admission/admission",
+        with: {
+            "heddle:plugin/types@1.0.0": crate::bindings::types,
+            "heddle:plugin/facts@1.0.0": crate::bindings::facts,
+            "heddle:plugin/reviews@1.0.0": crate::bindings::reviews,
+            "heddle:plugin/admission@1.0.0": generate,
+        },
+        pub_export_macro: true,
+        export_macro_name: "export_admission",
+    });
+}
+
+pub mod launch {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package heddle:sdk-launch; world launch { export heddle:plugin/launch@1.0.0; }",
+        world: "heddle:sdk-launch/launch",
+        with: {
+            "heddle:plugin/types@1.0.0": crate::bindings::types,
+            "heddle:plugin/facts@1.0.0": crate::bindings::facts,
+            "heddle:plugin/launches@1.0.0": crate::bindings::launches,
+            "heddle:plugin/launch@1.0.0": generate,
+        },
+        pub_export_macro: true,
+        export_macro_name: "export_launch",
     });
 }

@@ -12,7 +12,7 @@ use crate::{Invalid, Plugin, Settings};
 const ABI: &str = "1.0.0";
 
 /// Makes a type the plugin that this crate builds. The first word is its kind: `scheduler`, `order`, `placement`,
-/// `health` or `executor`.
+/// `fit`, `victim`, `admission`, `health`, `executor` or `launch`.
 #[macro_export]
 macro_rules! export {
     (scheduler $plugin:ty) => { $crate::export!(@ scheduler export_scheduler $plugin); };
@@ -20,6 +20,10 @@ macro_rules! export {
     (placement $plugin:ty) => { $crate::export!(@ placement export_placement $plugin); };
     (health $plugin:ty) => { $crate::export!(@ health export_health $plugin); };
     (executor $plugin:ty) => { $crate::export!(@ executor export_executor $plugin); };
+    (fit $plugin:ty) => { $crate::export!(@ fit export_fit $plugin); };
+    (victim $plugin:ty) => { $crate::export!(@ victim export_victim $plugin); };
+    (admission $plugin:ty) => { $crate::export!(@ admission export_admission $plugin); };
+    (launch $plugin:ty) => { $crate::export!(@ launch export_launch $plugin); };
     (@ $kind:ident $glue:ident $plugin:ty) => {
         #[allow(unsafe_code, dead_code)]
         const _: () = {

@@ -32,21 +32,28 @@
 
 #![warn(missing_docs)]
 
+pub mod admission;
 #[doc(hidden)]
 pub mod bindings;
 pub mod executor;
 #[doc(hidden)]
 pub mod export;
+mod facts;
+pub mod fit;
 pub mod health;
+pub mod launch;
 pub mod log;
 pub mod metrics;
 pub mod order;
 pub mod placement;
 pub mod scheduler;
 mod settings;
+pub mod site;
 mod typed;
+pub mod victim;
 
 pub use bindings::types::{Queue, QueueState, Submission};
+pub use facts::{Amount, Application, Property, Size};
 pub use settings::{Invalid, Note, Settings, Severity};
 
 /// Milliseconds since 1970 by the host's clock, which never runs backwards and may be simulated.

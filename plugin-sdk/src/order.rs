@@ -37,6 +37,11 @@ pub trait Subject {
     /// `None` unless a node is being ranked.
     fn node(&self) -> Option<NodeDetails>;
 
+    /// How long the application is expected to run. `None` if it has not said, or if no application is being ranked.
+    fn expected_run_ms(&self) -> Option<u64> {
+        None
+    }
+
     /// What the user and the queue have had of the cluster. Whatever asks for this is ranked again when it changes.
     fn past_usage(&self) -> Usage {
         Usage { user: 0.0, queue: 0.0, total: 0.0 }
@@ -102,6 +107,10 @@ impl Subject for Host {
 
     fn node(&self) -> Option<NodeDetails> {
         subject::node()
+    }
+
+    fn expected_run_ms(&self) -> Option<u64> {
+        Some(subject::expected_run_ms()).filter(|&ms| ms > 0)
     }
 
     fn past_usage(&self) -> Usage {

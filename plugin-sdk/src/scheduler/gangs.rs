@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ask, AskId, Calculator, Condition, Event, Node, PartitionId, Rooms, Round, View};
+use super::{Ask, AskId, Calculator, Condition, ContainerId, Event, Node, PartitionId, Rooms, Round, View};
 use crate::Time;
 
 /// How often it is worked out whether a gang could ever fit, which looks at every container.
@@ -61,7 +61,10 @@ impl Gangs {
                 self.turns.retain(|_, &mut (holder, _)| holder != ask.id);
                 self.set_aside.remove(&ask.id);
             }
-            Event::NodeAdded(_) | Event::NodeChanged { .. } => {
+            Event::AskClass(ask) if matches!(self.set_aside.get(ask), Some((_, GangWait::TooLarge { .. }))) => {
+                self.set_aside.remove(ask);
+            }
+            Event::NodeAdded(_) | Event::NodeChanged { .. } | Event::VerdictSet { veto_changed: true, .. } => {
                 self.set_aside.retain(|_, (_, wait)| !matches!(wait, GangWait::TooLarge { .. }));
             }
             _ => {}
@@ -100,6 +103,17 @@ impl Gangs {
         Ok(())
     }
 
+    /// Whether [`Gangs::admit`] would admit the gang or set it aside, and not leave it behind another. It changes
+    /// nothing. If it is false, it is false for a gang that differs only in wanting more containers.
+    pub fn is_worth_trying(&self, view: &View, rooms: &Rooms, ask: &Ask, within_limits: bool) -> bool {
+        !self.turns.contains_key(&ask.partition) || self.has_turn(ask) || (within_limits && fits_now(view, rooms, ask))
+    }
+
+    /// Whether the gang is refused for a time, whatever room there is.
+    pub fn is_set_aside(&self, ask: AskId) -> bool {
+        self.set_aside.contains_key(&ask)
+    }
+
     /// What keeps a gang that does not fit at once from gathering.
     pub fn obstacle(&self, view: &View, calculator: &Calculator, ask: &Ask) -> Option<GangWait> {
         let holder = self.turns.get(&ask.partition).map(|&(holder, _)| holder).filter(|&it| it != ask.id);
@@ -113,7 +127,7 @@ impl Gangs {
         self.set_aside.retain(|_, &mut (until, _)| until > now);
         let mut losers = Vec::new();
         // These have no turn if another scheduler began them, or if they lost a container once they were complete.
-        for (ask, gang) in view.gangs().filter_map(|ask| Some((ask, ask.gang.filter(|gang| gang.gathered > 0)?))) {
+        for (ask, gang) in view.begun_gangs.iter().filter_map(|&(_, ask)| Some((&view[ask], view[ask].gang?))) {
             let &mut (holder, _) = self.turns.entry(ask.partition).or_insert((ask.id, gang.since));
             losers.extend((holder != ask.id).then_some((ask.id, now + RECHECK_MS, GangWait::Behind(holder))));
         }
@@ -146,11 +160,13 @@ impl Gangs {
 
 /// A constraint makes each container's place depend on those before it, so such a gang always takes a turn.
 fn fits_now(view: &View, rooms: &Rooms, ask: &Ask) -> bool {
-    let (query, mut left) = (rooms.query(&ask.size, &ask.size), ask.count);
-    let mut nodes = rooms.matching(ask.partition, &query).filter(|&node| view.allows(ask.id, node));
+    // There is no telling what a fleeting verdict will be once the node has one more container.
+    let (mut left, most) = (ask.count, if view.is_fleeting(ask) { 1 } else { u32::MAX });
+    let mut nodes =
+        rooms.offers(view, ask, ask.partition, &ask.size, &ask.size).filter(|&node| view.allows(ask.id, node));
     ask.any_of.is_empty()
         && nodes.any(|node| {
-            left = left.saturating_sub(rooms.calculator().times(&ask.size, &view[node].free()));
+            left = left.saturating_sub(rooms.calculator().times(&ask.size, &view[node].free()).min(most));
             left == 0
         })
 }
@@ -158,7 +174,14 @@ fn fits_now(view: &View, rooms: &Rooms, ask: &Ask) -> bool {
 /// Errs on the side of a gang fitting. The limit on its time to gather catches the rest.
 fn too_large(view: &View, calculator: &Calculator, ask: &Ask) -> Option<GangWait> {
     let room_on = |node: &Node| calculator.times(&ask.size, &view.room_beside_masters(node));
-    let usable = |node: &&Node| node.partition == ask.partition && view.allows_unconstrained(ask.id, node.id);
+    // What it has gathered stays, although the node may have been vetoed since.
+    let has_begun = ask.gang.is_some_and(|gang| gang.gathered > 0);
+    let is_own = |&container: &ContainerId| view[container].app == ask.app && !view[container].master;
+    let usable = |node: &&Node| {
+        node.partition == ask.partition
+            && view.allows_unconstrained(ask.id, node.id)
+            && (view.score(ask.id, node.id).is_some() || (has_begun && node.containers.iter().any(is_own)))
+    };
     let room_under = |all: &[Condition]| {
         // What its own containers do to each other: the most on a node or rack, and whether one must hold them all.
         let (mut most, mut together) = ([u32::MAX; 2], [false; 2]);

@@ -3,8 +3,9 @@
 use std::any::Any;
 
 use super::round::Ledger;
-use super::{Round, Scheduler, View};
+use super::{Event, Round, Scheduler, View};
 use crate::bindings::changes::Change;
+use crate::bindings::verdicts::FitChange;
 use crate::{Invalid, Settings, Time};
 
 pub(super) struct Running<S> {
@@ -27,20 +28,29 @@ impl<S: Scheduler> Running<S> {
         }
     }
 
+    pub fn update_fit(&mut self, now: Time, changes: impl IntoIterator<Item = FitChange>) {
+        self.view.now = now;
+        for event in self.view.apply_verdicts(changes) {
+            self.scheduler.changed(&self.view, &event);
+        }
+    }
+
     pub fn schedule(&mut self, now: Time, slice: u32, ledger: &Ledger) -> Option<Time> {
         self.view.now = now;
         let tags_before = self.view.tags_version();
         let next = self.scheduler.schedule(&mut Round { view: &mut self.view, ledger, slice });
+        let outdated = self.view.verdicts.take_outdated();
+        outdated.iter().for_each(|&node| self.scheduler.changed(&self.view, &Event::VerdictsRenewed(node)));
         // No change will tell it that a container of its own has met the constraint of an ask that it had passed over.
-        if self.view.tags_version() == tags_before { next } else { Some(now) }
+        if self.view.tags_version() == tags_before && outdated.is_empty() { next } else { Some(now) }
     }
 }
 
 #[cfg(target_family = "wasm")]
 mod exported {
-    use super::{Change, Ledger, Running, Scheduler, Time};
-    use crate::bindings::scheduler::exports::heddle::plugin::planner;
+    use super::{Change, FitChange, Ledger, Running, Scheduler, Time};
     use crate::bindings::scheduler::exports::heddle::plugin::scheduler::{Admission, Guest, Reason, Share};
+    use crate::bindings::scheduler::exports::heddle::plugin::{fitting, planner};
     use crate::export::{Entry, Exported, with_instance};
     use crate::scheduler::AppId;
     use crate::{Queue, Submission};
@@ -81,6 +91,12 @@ mod exported {
 
         fn explain(app: u32) -> Option<Reason> {
             with_instance(|it: &mut Running<E::Plugin>| it.scheduler.explain(&it.view, AppId(app)))
+        }
+    }
+
+    impl<E: Entry<Plugin: Scheduler>> fitting::Guest for Exported<E> {
+        fn update_fit(now: Time, changes: Vec<FitChange>) {
+            with_instance(|it: &mut Running<E::Plugin>| it.update_fit(now, changes));
         }
     }
 

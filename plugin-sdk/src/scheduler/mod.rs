@@ -4,30 +4,39 @@
 //! else a scheduler keeps must follow from [`Event`]s, since an instance can be rebuilt or replaced at any time.
 
 mod calculator;
+mod gang_lines;
 mod gangs;
 mod glue;
+mod placer;
 mod ranker;
 mod records;
 mod resources;
+mod room_tree;
 mod rooms;
 mod round;
+mod shortlists;
 mod table;
 mod tags;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
+mod verdicts;
 mod view;
 pub mod why;
 
 pub use calculator::{Calculator, Kinds, ROUNDING};
+pub use gang_lines::{GangLine, GangLines};
 pub use gangs::{GangWait, Gangs};
 #[doc(hidden)]
 pub use glue::start;
+pub use placer::Placer;
 pub use ranker::Ranker;
 pub use records::{App, Ask, Container, Gang, Hold, Load, Node, Partition};
 pub use resources::Resources;
-pub use rooms::{Distance, Query, Rooms};
+pub use room_tree::Query;
+pub use rooms::{Distance, Rooms};
 pub use round::Round;
-pub use table::{AppId, AskId, ContainerId, Each, Handle, NodeId, PartitionId, Table};
+pub use table::{AppId, AskId, ClassId, ContainerId, Each, Handle, NodeId, PartitionId, Table};
+pub use verdicts::VetoGroup;
 pub use view::{Event, View};
 
 pub use crate::bindings::changes::{Attribute, Cardinality, Condition, Owners, Place, Reservation, Slot};
@@ -37,8 +46,9 @@ pub use crate::bindings::scheduler::exports::heddle::plugin::planner::{Joining, 
 pub use crate::bindings::scheduler::exports::heddle::plugin::scheduler::{Admission, Reason};
 use crate::{Plugin, Queue, QueueState, Submission, Time};
 
-/// Only [`schedule`](Self::schedule) is required. By default a scheduler has one leaf, `root.default`, which takes
-/// every submission. Applications that an earlier scheduler put in other queues run on there.
+/// Only [`schedule`](Self::schedule) is required. On a cluster, the site's own queues decide where an application
+/// goes, and the host enforces their ACLs and maximums. In a native test a scheduler has by default one leaf,
+/// `root.default`, which takes every submission.
 #[allow(unused_variables)]
 pub trait Scheduler: Plugin {
     /// Takes a turn, and says when it wants the next if nothing changes before then.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::{AppId, AskId, Attribute, Condition, ContainerId, NodeId, PartitionId, Place, Resources};
+use super::{
+    AppId, AskId, Attribute, ClassId, Condition, ContainerId, NodeId, PartitionId, Place, Resources, VetoGroup,
+};
 use crate::Time;
 
 /// The nodes that have one label.
@@ -164,6 +166,10 @@ pub struct Ask {
     pub any_of: Vec<Vec<Condition>>,
     /// `None` unless its containers start together or not at all.
     pub gang: Option<Gang>,
+    /// `None` unless `fit` plugins judge it. [`View::score`](super::View::score) gives their verdicts.
+    pub class: Option<ClassId>,
+    /// The asks that are vetoed on the same nodes as it is.
+    pub veto_group: VetoGroup,
 }
 
 /// What a gang has so far. Its AM gets the containers only when the ask's count is 0.

@@ -1,20 +1,20 @@
 //! Finds a node with room without looking at the others.
 //!
-//! Each partition has a binary tree over its nodes, in which an entry holds the largest free amount and the largest
-//! size of each resource beneath it, and the best key of an order plugin. A search skips any subtree that falls short.
+//! Each partition has a [tree](super::room_tree) over its nodes. Asks that `fit` plugins judge are served from
+//! [shortlists](super::shortlists), which leave out the vetoed nodes.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use super::{Ask, Calculator, Each, Event, Node, NodeId, PartitionId, Ranker, Resources, Table, View};
+use super::room_tree::{ABSENT, Index, LAST, Query};
+use super::shortlists::{Shortlists, Standing, Wanted};
+use super::{Ask, Calculator, Each, Event, Node, NodeId, PartitionId, Ranker, Resources, Table, VetoGroup, View};
 use crate::Time;
 
-/// Stands for the free amounts of a node that is not on offer, and for everything about one that is closed.
-const ABSENT: i64 = -1;
-
-type Rank = [i64; 3];
-const LAST: Rank = [i64::MAX; 3];
+/// How many nodes at one distance from an ask's data are compared by their scores.
+const NEAR_CANDIDATES: usize = 32;
 
 /// The nodes that are on offer. Pass it each event by [`Rooms::hear`], and call [`Rooms::update`] for each node that
 /// the scheduler allocates on or holds itself.
@@ -27,6 +27,7 @@ pub struct Rooms {
     order: Option<Ranker>,
     /// The nodes to rank again, each from the time when its key runs out.
     stale: BTreeSet<(Time, NodeId)>,
+    shortlists: RefCell<Shortlists>,
 }
 
 struct Seat {
@@ -59,22 +60,6 @@ impl Distance {
     }
 }
 
-/// The least that a node must have free, and the least size that it must have.
-pub struct Query([i64; 2 * Resources::MAX_TYPES]);
-
-#[derive(Default)]
-struct Index {
-    /// Entry 1 is the root, and entry `nodes.len() + slot` is a node. Each is `width` numbers long.
-    entries: Vec<i64>,
-    width: usize,
-    /// The best key beneath each entry. Empty without a node order.
-    ranks: Vec<Rank>,
-    nodes: Vec<Option<NodeId>>,
-    vacant: Vec<usize>,
-    /// Where the next search starts, so that containers go to the nodes in turn, as they do by heartbeat in YARN.
-    cursor: usize,
-}
-
 impl Rooms {
     /// Without an `order`, containers go to the nodes in turn.
     pub fn new(calculator: Calculator, order: Option<Ranker>) -> Rooms {
@@ -85,6 +70,7 @@ impl Rooms {
             places: BTreeMap::new(),
             order,
             stale: BTreeSet::new(),
+            shortlists: RefCell::default(),
         }
     }
 
@@ -104,6 +90,10 @@ impl Rooms {
             Event::NodeRemoved(ref node) => return self.remove(node.id, &node.host, &node.rack),
             Event::NodeLoad(node) => return self.rank_at(node, Some(0)),
             Event::Rerank => return view.nodes().values().for_each(|node| self.rank_at(node.id, Some(0))),
+            Event::ClassChanged(class) => return self.shortlists.get_mut().forget(class),
+            Event::VerdictSet { class, node, .. } if self.shortlists.get_mut().follow(class) => {
+                return self.touch(node);
+            }
             Event::ContainerAdded(container) | Event::ContainerResized { container, .. } => view[container].node,
             Event::ContainerRemoved(ref container) => container.node,
             Event::HoldSet(node) | Event::HoldRemoved { node, .. } => node,
@@ -123,6 +113,7 @@ impl Rooms {
 
     fn remove(&mut self, node: NodeId, host: &str, rack: &str) {
         self.rank_at(node, None);
+        self.touch(node);
         if let Some(Seat { partition, slot, .. }) = self.seats.remove(node) {
             let index = &mut self.indexes[partition];
             index.set(slot, &[ABSENT; 2 * Resources::MAX_TYPES]);
@@ -151,6 +142,11 @@ impl Rooms {
         seat.withheld = withheld;
         self.indexes[seat.partition].set(seat.slot, &entry);
         self.rank_at(node.id, Some(0));
+        self.touch(node.id);
+    }
+
+    fn touch(&mut self, node: NodeId) {
+        self.shortlists.get_mut().touch(node, self.seats.len());
     }
 
     fn rank_at(&mut self, node: NodeId, time: Option<Time>) {
@@ -168,22 +164,25 @@ impl Rooms {
             let (seat, index) = (&self.seats[id], &self.indexes[self.seats[id].partition]);
             let key = index.is_on_offer(seat.slot).then(|| order.rank_node(view, &view[id]));
             self.indexes[seat.partition].set_rank(seat.slot, key.map_or(LAST, |key| key.rank()));
+            self.touch(id);
             self.rank_at(id, key.filter(|key| key.valid_until != 0).map(|key| key.valid_until.max(view.now() + 1)));
         }
     }
 
     /// The nearest node that has room for the ask: in its own partition, or else in one that lends. It does not wait
-    /// for a nearer one.
+    /// for a nearer one. Of those that are equally near, it takes one that the `fit` plugins score highest.
     pub fn find(&mut self, view: &View, ask: &Ask) -> Option<NodeId> {
         self.find_within(view, ask, Distance::Anywhere)
     }
 
     /// As [`Rooms::find`], no further than `reach` from the ask's data.
     pub fn find_within(&mut self, view: &View, ask: &Ask, reach: Distance) -> Option<NodeId> {
-        let borrows = ask.may_borrow() && ask.gang.is_none();
-        let lenders = view.partitions().values().filter(|it| borrows && !it.exclusive).map(|it| it.id);
-        let mut partitions = [ask.partition].into_iter().chain(lenders).filter(|_| ask.count > 0);
-        partitions.find_map(|partition| self.find_in(view, ask, partition, (reach, "")))
+        partitions_for(view, ask).find_map(|partition| self.find_in(view, ask, partition, (reach, "")))
+    }
+
+    /// As [`Rooms::find`], among the nodes that pass `test`.
+    pub fn find_where(&mut self, view: &View, ask: &Ask, test: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        partitions_for(view, ask).find_map(|partition| self.search(view, ask, partition, Distance::Anywhere, "", &test))
     }
 
     /// As [`Rooms::find_within`], in one partition. The hosts that the ask prefers are tried from after `last_host`.
@@ -194,23 +193,39 @@ impl Rooms {
         partition: PartitionId,
         (reach, last_host): (Distance, &str),
     ) -> Option<NodeId> {
+        self.search(view, ask, partition, reach, last_host, |_| true)
+    }
+
+    fn search(
+        &mut self,
+        view: &View,
+        ask: &Ask,
+        partition: PartitionId,
+        reach: Distance,
+        last_host: &str,
+        test: impl Fn(NodeId) -> bool,
+    ) -> Option<NodeId> {
         self.rank(view);
         let usable = |&id: &NodeId| {
             view[id].partition == partition
                 && self.calculator.fits(&ask.size, &view[id].free())
                 && !self.seats[id].withheld
                 && view.allows(ask.id, id)
+                && test(id)
         };
         if ask.node.is_some() {
             return ask.node.filter(|&node| view.nodes().get(node).is_some()).filter(usable);
         }
-        let query = self.query(&ask.size, &ask.size);
+        let offers = || self.offers(view, ask, partition, &ask.size, &ask.size);
         let near = |wanted: Distance| {
             // Either list holds every answer. Taking from both in turn stops with the shorter one: the nodes with room
             // on a busy cluster, and the preferred ones on an idle cluster.
-            let pairs = self.wished(ask, wanted, last_host).zip(self.matching(partition, &query));
-            let mut candidates = pairs.flat_map(|(preferred, roomy)| [preferred, roomy]);
-            candidates.find(|node| usable(node) && Distance::between(ask, &view[*node]) == wanted)
+            let pairs = self.wished(ask, wanted, last_host).zip(offers());
+            let candidates = pairs.flat_map(|(preferred, roomy)| [preferred, roomy]);
+            let found = candidates.filter(|node| usable(node) && Distance::between(ask, &view[*node]) == wanted);
+            let has_scores = view.class_of(ask).is_some_and(|class| class.scored > 0);
+            let compared = found.take(if has_scores { NEAR_CANDIDATES } else { 1 });
+            compared.min_by_key(|&node| Reverse(view.score(ask.id, node)))
         };
         if !ask.places.is_empty() {
             let found = [Distance::Host, Distance::Rack].into_iter().filter(|&wanted| wanted <= reach).find_map(near);
@@ -218,10 +233,73 @@ impl Rooms {
                 return found;
             }
         }
-        match self.order {
-            Some(_) => self.indexes[partition].best_first(&query).find(usable),
-            None => self.matching(partition, &query).find(usable),
+        match (ask.class, &self.order) {
+            (None, Some(_)) => self.indexes[partition].best_first(&self.query(&ask.size, &ask.size)).find(usable),
+            (None, None) => self.matching(partition, &self.query(&ask.size, &ask.size)).find(usable),
+            (Some(class), _) => {
+                let wanted = Wanted { class, partition, free: ask.size };
+                match self.shortlist(view, wanted) {
+                    Some(list) => self.shortlisted(list, partition).find(usable),
+                    None => offers().filter(usable).min_by_key(|&node| self.standing(view, &wanted, node)),
+                }
+            }
         }
+    }
+
+    /// The nodes on offer that have at least `free` and a size of at least `size`, and that no `fit` plugin vetoes for
+    /// the ask. Those with high scores come first. It does not test the ask's other terms, as [`View::allows`] does.
+    pub fn offers<'a>(
+        &'a self,
+        view: &'a View,
+        ask: &Ask,
+        partition: PartitionId,
+        free: &Resources,
+        size: &Resources,
+    ) -> impl Iterator<Item = NodeId> + use<'a> {
+        let list = ask.class.and_then(|class| self.shortlist(view, Wanted { class, partition, free: *free }));
+        let (id, size, query) = (ask.id, *size, self.query(free, size));
+        let mut listed = list.map(|list| self.shortlisted(list, partition));
+        let (index, mut search) = (&self.indexes[partition], None);
+        std::iter::from_fn(move || match &mut listed {
+            Some(listed) => listed.find(|&node| self.calculator.fits(&size, &view[node].size)),
+            None => std::iter::from_fn(|| index.next_in_turn(&mut search, &query))
+                .find(|&node| view.score(id, node).is_some()),
+        })
+    }
+
+    /// False only if each node on offer that has `free` is vetoed for the whole group.
+    pub fn has_room(&self, view: &View, group: VetoGroup, partition: PartitionId, free: &Resources) -> bool {
+        let is_all_vetoed = || {
+            let list = self.shortlist(view, Wanted { class: view.verdicts.leader(group)?, partition, free: *free })?;
+            Some(self.shortlists.borrow().get(list).is_empty())
+        };
+        self.may_match(partition, &self.query(free, free)) && is_all_vetoed() != Some(true)
+    }
+
+    fn shortlist(&self, view: &View, wanted: Wanted) -> Option<usize> {
+        self.shortlists.borrow_mut().open(view, wanted, |node| self.standing(view, &wanted, node))
+    }
+
+    fn shortlisted(&self, list: usize, partition: PartitionId) -> impl Iterator<Item = NodeId> {
+        let (turn, mut last) = (NodeId(self.indexes[partition].turn), None);
+        std::iter::from_fn(move || {
+            let next = self.shortlists.borrow().get(list).after(last, turn)?;
+            last = Some(next);
+            Some(next.1)
+        })
+    }
+
+    /// `None` if the node does not belong in the shortlist.
+    fn standing(&self, view: &View, wanted: &Wanted, node: NodeId) -> Option<Standing> {
+        let seat = self.seats.get(node).filter(|seat| seat.partition == wanted.partition)?;
+        let (index, score) = (&self.indexes[seat.partition], view.verdicts.classes[wanted.class].score(node)?);
+        let at = index.nodes.len() + seat.slot;
+        let free = &index.entries[at * index.width..][..self.calculator.kinds];
+        let [first, second, third] = index.ranks.get(at).copied().unwrap_or_default();
+        free.iter()
+            .zip(wanted.free.amounts())
+            .all(|(has, needs)| has >= needs)
+            .then_some([-score, first, second, third])
     }
 
     /// The nodes on the racks that an ask still prefers if `wanted` is [`Distance::Rack`], or else those on its hosts,
@@ -252,6 +330,13 @@ impl Rooms {
         self.matching(partition, &self.query(&Resources::ZERO.map(|_| ABSENT), size)).next().is_some()
     }
 
+    /// As [`Rooms::has_node_for`], for the ask's size and among the nodes that are not vetoed for it.
+    pub fn has_node_for_ask(&self, view: &View, ask: &Ask, partition: PartitionId) -> bool {
+        let query = self.query(&Resources::ZERO.map(|_| ABSENT), &ask.size);
+        !view.is_vetoed_everywhere(ask.id)
+            && self.matching(partition, &query).any(|node| view.score(ask.id, node).is_some())
+    }
+
     /// False only if no node matches. With several resources, it may be true although none does.
     pub fn may_match(&self, partition: PartitionId, query: &Query) -> bool {
         let index = &self.indexes[partition];
@@ -260,11 +345,8 @@ impl Rooms {
 
     /// The matching nodes, starting after the one that was last [taken](Self::took).
     pub fn matching<'a>(&'a self, partition: PartitionId, query: &'a Query) -> impl Iterator<Item = NodeId> + 'a {
-        let index = &self.indexes[partition];
-        let slots =
-            move |mut from: usize| std::iter::from_fn(move || index.next(from, query).inspect(|slot| from = slot + 1));
-        let wrapped = slots(0).take_while(|&slot| slot < index.cursor);
-        slots(index.cursor).chain(wrapped).filter_map(|slot| index.nodes[slot])
+        let (index, mut last) = (&self.indexes[partition], None);
+        std::iter::from_fn(move || index.next_in_turn(&mut last, query))
     }
 
     /// Follows an allocation on `node`, after which it is the next node's turn.
@@ -272,96 +354,13 @@ impl Rooms {
         self.update(node, withheld);
         let seat = &self.seats[node.id];
         self.indexes[seat.partition].cursor = seat.slot + 1;
+        self.indexes[seat.partition].turn = node.id.0 + 1;
     }
 }
 
-impl Index {
-    fn seat(&mut self, node: NodeId, width: usize, ranked: bool) -> usize {
-        if self.vacant.is_empty() {
-            self.double(width, ranked);
-        }
-        let slot = self.vacant.pop().expect("doubling makes slots");
-        self.nodes[slot] = Some(node);
-        slot
-    }
-
-    fn double(&mut self, width: usize, ranked: bool) {
-        let (old_slots, slots) = (self.nodes.len(), (2 * self.nodes.len()).max(1));
-        let old = std::mem::replace(&mut self.entries, vec![ABSENT; 2 * slots * width]);
-        self.width = width;
-        self.nodes.resize(slots, None);
-        self.vacant.extend((old_slots..slots).rev());
-        for (slot, entry) in old[old_slots * width..].chunks(width).enumerate() {
-            self.set(slot, entry);
-        }
-        let old = std::mem::replace(&mut self.ranks, vec![LAST; if ranked { 2 * slots } else { 0 }]);
-        old.into_iter().skip(old_slots).enumerate().for_each(|(slot, rank)| self.set_rank(slot, rank));
-    }
-
-    fn set_rank(&mut self, slot: usize, rank: Rank) {
-        let mut at = self.nodes.len() + slot;
-        let Some(own) = self.ranks.get_mut(at) else { return };
-        *own = rank;
-        while at > 1 {
-            at /= 2;
-            self.ranks[at] = self.ranks[2 * at].min(self.ranks[2 * at + 1]);
-        }
-    }
-
-    fn is_on_offer(&self, slot: usize) -> bool {
-        self.entries[(self.nodes.len() + slot) * self.width] != ABSENT
-    }
-
-    /// The matching nodes by their keys. Of entries with one key the deepest is opened, so that ties cost one descent.
-    fn best_first<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = NodeId> {
-        let entry = move |at: usize| self.covers(at, query).then(|| (Reverse(self.ranks[at]), at.ilog2(), Reverse(at)));
-        let mut open: BinaryHeap<_> = (!self.nodes.is_empty()).then(|| entry(1)).flatten().into_iter().collect();
-        std::iter::from_fn(move || {
-            loop {
-                let (_, _, Reverse(at)) = open.pop()?;
-                match at.checked_sub(self.nodes.len()) {
-                    Some(slot) => return self.nodes[slot],
-                    None => open.extend([2 * at, 2 * at + 1].into_iter().filter_map(entry)),
-                }
-            }
-        })
-    }
-
-    fn set(&mut self, slot: usize, entry: &[i64]) {
-        let (width, mut at) = (self.width, self.nodes.len() + slot);
-        self.entries[at * width..][..width].copy_from_slice(&entry[..width]);
-        let mut changed = true;
-        while changed && at > 1 {
-            at /= 2;
-            changed = false;
-            for column in 0..width {
-                let most = self.entries[2 * at * width + column].max(self.entries[(2 * at + 1) * width + column]);
-                changed |= std::mem::replace(&mut self.entries[at * width + column], most) != most;
-            }
-        }
-    }
-
-    fn covers(&self, at: usize, query: &Query) -> bool {
-        self.entries[at * self.width..][..self.width].iter().zip(&query.0).all(|(has, needs)| has >= needs)
-    }
-
-    /// The first matching slot from `slot` on.
-    fn next(&self, slot: usize, query: &Query) -> Option<usize> {
-        let slots = self.nodes.len();
-        let mut at = slots + Some(slot).filter(|&slot| slot < slots)?;
-        loop {
-            if !self.covers(at, query) {
-                // On to the next subtree to the right: up past every right child, then across.
-                at >>= at.trailing_ones();
-                if at == 0 {
-                    return None;
-                }
-                at += 1;
-            } else if at >= slots {
-                return Some(at - slots);
-            } else {
-                at *= 2;
-            }
-        }
-    }
+/// The ask's own partition, and then those that it may borrow in.
+fn partitions_for<'a>(view: &'a View, ask: &'a Ask) -> impl Iterator<Item = PartitionId> {
+    let borrows = ask.may_borrow() && ask.gang.is_none();
+    let lenders = view.partitions().values().filter(move |it| borrows && !it.exclusive).map(|it| it.id);
+    [ask.partition].into_iter().chain(lenders).filter(|_| ask.count > 0)
 }

@@ -41,10 +41,17 @@ impl Round<'_> {
         let Allocation { container, sequence } = self.ledger.allocate(ask.0, node.0)?;
         let view = &mut *self.view;
         view.set_count(ask, view[ask].count - 1);
+        view.verdicts.note_allocation(node);
+        let is_fleeting = view.is_fleeting(&view[ask]);
         let (ask, node) = (&mut view.asks[ask], &mut view.nodes[node]);
         // A turn that ended within a gang would leave it gathering for no reason.
         if ask.gang.is_none() || ask.count == 0 {
-            self.slice = self.slice.saturating_sub(1 + ask.gang.map_or(0, |gang| gang.gathered));
+            let made = 1 + ask.gang.map_or(0, |gang| gang.gathered);
+            // The next container should go by the node's new verdict.
+            self.slice = if is_fleeting { 0 } else { self.slice.saturating_sub(made) };
+        }
+        if ask.gang.is_some_and(|gang| gang.gathered == 0) {
+            view.begun_gangs.insert((ask.since, ask.id));
         }
         ask.gang = ask.gang.map(|Gang { gathered, since }| Gang {
             gathered: gathered + 1,
@@ -118,6 +125,14 @@ impl Round<'_> {
     /// Kills a container whose notice period has passed. It leaves the view after this turn.
     pub fn preempt(&mut self, container: ContainerId) -> Result<(), Refusal> {
         self.ledger.preempt(container.0)
+    }
+
+    /// Asks the `victim` plugins which of these containers to take first. Gives a rank for each, in order: the lowest
+    /// goes first, and those that the plugins cannot tell apart have the same. Ranks from different calls cannot be
+    /// compared. `None` if there is no such plugin, and then `containers` is not read.
+    pub fn rank_victims(&self, containers: impl IntoIterator<Item = ContainerId>) -> Option<Vec<u32>> {
+        self.ledger.rank_victims(&[])?;
+        self.ledger.rank_victims(&containers.into_iter().map(|container| container.0).collect::<Vec<_>>())
     }
 
     /// Ends every hold and withdraws every notice. Gives the nodes that were held.

@@ -34,6 +34,8 @@ handles! {
     ContainerId,
     /// The [`Handle`] of a partition. It only ever names one label.
     PartitionId,
+    /// The [`Handle`] of a class: the asks that the `fit` plugins cannot tell apart.
+    ClassId,
 }
 
 impl PartitionId {
@@ -96,6 +98,11 @@ impl<H: Handle, T> Table<H, T> {
     /// In the order of their handles, which says nothing about their age.
     pub fn values(&self) -> impl Iterator<Item = &T> {
         self.rows.iter().flatten()
+    }
+
+    /// The values, with the numbers of their handles.
+    pub(super) fn rows(&self) -> impl Iterator<Item = (u32, &T)> {
+        (0..).zip(&self.rows).filter_map(|(row, value)| Some((row, value.as_ref()?)))
     }
 
     /// In the order of their handles.

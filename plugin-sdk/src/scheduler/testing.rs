@@ -10,6 +10,7 @@ use super::{App, AppId, AskId, ContainerId, Node, NodeId, Refusal, ResourceType,
 use crate::bindings::changes::{self, Change};
 use crate::bindings::proposals::Allocation;
 use crate::bindings::types::Setting;
+use crate::bindings::verdicts::{AskClass, FitChange, Membership, NodeVerdict};
 use crate::order::{AppDetails, AppStanding, Key, NodeDetails, NodeStanding, Order, QueueStanding, Subject};
 use crate::{Invalid, Settings, Severity, Submission, Time};
 
@@ -101,6 +102,22 @@ impl<S: Scheduler> Bench<S> {
         AskId(id)
     }
 
+    /// Does what a `fit` plugin would: gives each node a score for the ask, or with `None` a veto. Nodes that are added
+    /// later are vetoed until this is called again.
+    pub fn judge(&mut self, ask: AskId, score: impl Fn(&Node) -> Option<i64>) {
+        let (class_id, mut changes) = (ask.0, Vec::new());
+        if self.view()[ask].class.is_none() {
+            changes.push(FitChange::ClassSet(AskClass { id: class_id, fleeting: false }));
+            changes.push(FitChange::AskJoined(Membership { ask: ask.0, class_id }));
+        }
+        for node in self.view().nodes().values() {
+            let score = score(node);
+            let verdict = NodeVerdict { class_id, node: node.id.0, vetoed: score.is_none(), score: score.unwrap_or(0) };
+            changes.push(FitChange::VerdictSet(verdict));
+        }
+        self.running.update_fit(self.view().now(), changes);
+    }
+
     /// Ends a container, and tells the scheduler. It does nothing if the container has ended.
     pub fn finish(&mut self, container: ContainerId) {
         self.apply(Change::ContainerRemoved(container.0));
@@ -178,6 +195,11 @@ impl Ledger {
     pub fn preempt(&self, container: u32) -> Result<(), Refusal> {
         self.preempted.borrow_mut().push(container);
         Ok(())
+    }
+
+    /// The bench has no `victim` plugin.
+    pub fn rank_victims(&self, _containers: &[u32]) -> Option<Vec<u32>> {
+        None
     }
 
     /// The bench has no gangs.

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::tags::Tags;
+use super::verdicts::Verdicts;
 use super::{
-    App, AppId, Ask, AskId, Container, ContainerId, Gang, Hold, Load, Node, NodeId, Partition, PartitionId,
-    Reservation, Resources, Table,
+    App, AppId, Ask, AskId, ClassId, Container, ContainerId, Gang, Hold, Load, Node, NodeId, Partition, PartitionId,
+    Reservation, Resources, Table, VetoGroup,
 };
 use crate::Time;
 use crate::bindings::changes::{self, Change};
@@ -20,7 +21,10 @@ pub struct View {
     pub(super) asks: Table<AskId, Ask>,
     pub(super) containers: Table<ContainerId, Container>,
     pub(super) tags: Tags,
+    pub(super) verdicts: Verdicts,
     gangs: BTreeSet<(Time, AskId)>,
+    /// The gangs that have any containers.
+    pub(super) begun_gangs: BTreeSet<(Time, AskId)>,
 }
 
 /// A change that the view already shows, with whatever the view has lost by it.
@@ -123,6 +127,21 @@ pub enum Event {
     ReservationSet(Reservation),
     /// The reservation with this id is over, or was deleted.
     ReservationRemoved(String),
+    /// A class of asks was added, replaced or removed, with all of its verdicts. `AskClass` follows for its asks.
+    ClassChanged(ClassId),
+    /// [`Ask::class`] or [`Ask::veto_group`] changed, so other nodes may be vetoed for the ask.
+    AskClass(AskId),
+    /// The `fit` plugins changed their verdict on one node.
+    VerdictSet {
+        /// Whose verdict it is.
+        class: ClassId,
+        /// The node that was judged.
+        node: NodeId,
+        /// Whether a veto began or ended. If not, only the score changed.
+        veto_changed: bool,
+    },
+    /// A turn has ended in which [`View::awaits_verdict`] kept asks off this node. They may use it in the next.
+    VerdictsRenewed(NodeId),
 }
 
 macro_rules! tables {
@@ -164,10 +183,12 @@ impl View {
     }
 
     /// Whether the host would allow `ask` on `node` if there were room. It looks at the ask's count, partition,
-    /// locality and constraint, at its application's blacklist, and at whether the node drains, but not at holds.
-    /// Panics if a handle names nothing.
+    /// locality and constraint, at its application's blacklist, at the vetoes of `fit` plugins, and at whether the node
+    /// drains, but not at holds. Panics if a handle names nothing.
     pub fn allows(&self, ask: AskId, node: NodeId) -> bool {
-        self.allows_unconstrained(ask, node) && self.meets_constraint(&self[ask], &self[node])
+        (self[ask].class.is_none() || (self.score(ask, node).is_some() && !self.awaits_verdict(ask, node)))
+            && self.allows_unconstrained(ask, node)
+            && self.meets_constraint(&self[ask], &self[node])
     }
 
     pub(super) fn allows_unconstrained(&self, ask: AskId, node: NodeId) -> bool {
@@ -207,6 +228,7 @@ impl View {
             Change::NodeRemoved(id) => {
                 let node = self.nodes.remove(NodeId(id))?;
                 self.partitions[node.partition].total -= node.size;
+                self.verdicts.forget_node(node.id);
                 Event::NodeRemoved(node)
             }
             Change::AppSet(app) => self.set_app(app),
@@ -231,6 +253,8 @@ impl View {
                 app.pending -= ask.size * ask.count;
                 app.asks.remove(&(ask.priority, ask.request_id, ask.id));
                 self.gangs.remove(&(ask.since, ask.id));
+                self.begun_gangs.remove(&(ask.since, ask.id));
+                self.verdicts.forget_ask(&ask);
                 Event::AskRemoved(ask)
             }
             Change::ContainerAdded(added) => {
@@ -285,6 +309,11 @@ impl View {
                 let ask = &mut self.asks[AskId(ask)];
                 ask.gang = Some(Gang { gathered, since });
                 self.gangs.insert((ask.since, ask.id));
+                if gathered > 0 {
+                    self.begun_gangs.insert((ask.since, ask.id));
+                } else {
+                    self.begun_gangs.remove(&(ask.since, ask.id));
+                }
                 Event::AskGang(ask.id)
             }
             Change::ContainerTagged(tagged) => {
@@ -393,6 +422,8 @@ impl View {
             tags: None,
             any_of: Vec::new(),
             gang: None,
+            class: None,
+            veto_group: VetoGroup::MIXED,
         };
         let app = &mut self.apps[ask.app];
         app.pending += ask.size * ask.count;

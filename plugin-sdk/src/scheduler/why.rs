@@ -53,6 +53,10 @@ pub fn nodes_for<'a>(view: &'a View, calculator: &Calculator, ask: &Ask) -> Resu
         let for_master = "yarn.resourcemanager.am-scheduling.node-blacklisting-disable-threshold";
         Reason::new("blacklist", message, if ask.master { for_master } else { "the AM's blacklist" })
     })?;
+    let nodes = keep(&nodes, &|node| view.score(ask.id, node.id).is_some()).ok_or_else(|| {
+        let message = format!("A fit plugin vetoes each of the {} nodes that could run it.", nodes.len());
+        Reason::new("vetoed", message, "heddle.plugins.fit.use")
+    })?;
     keep(&nodes, &|node| view.meets_constraint(ask, node)).ok_or_else(|| {
         let conditions = ask.any_of.iter().flatten();
         let failures = conditions.map(|it| (nodes.iter().filter(|node| !view.meets(ask, it, node)).count(), it));

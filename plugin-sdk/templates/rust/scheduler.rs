@@ -1,32 +1,33 @@
-use heddle_plugin_sdk::scheduler::{Round, Scheduler};
+use heddle_plugin_sdk::scheduler::{Event, Placer, Round, Scheduler, View};
 use heddle_plugin_sdk::{Invalid, Plugin, Settings, Time};
 
-pub struct Policy;
+/// The `Placer` finds nodes, and keeps gangs from waiting for each other. All that is left is to say whose turn it is.
+pub struct Policy {
+    placer: Placer,
+}
 
 impl Plugin for Policy {
     const SUMMARY: &str = "Serves the oldest application first, on the first node with room";
 
     fn configure(_: &mut Settings) -> Result<Self, Invalid> {
-        Ok(Policy)
+        Ok(Policy { placer: Placer::default() })
     }
 }
 
 impl Scheduler for Policy {
+    fn changed(&mut self, view: &View, event: &Event) {
+        self.placer.hear(view, event);
+    }
+
     fn schedule(&mut self, round: &mut Round<'_>) -> Option<Time> {
+        self.placer.begin(round);
         let view = round.view();
         let mut asks: Vec<_> = view.asks().values().map(|ask| (view[ask.app].sequence, ask.priority, ask.id)).collect();
         asks.sort();
-        let nodes: Vec<_> = view.nodes().values().map(|node| node.id).collect();
         for (.., ask) in asks {
-            for &node in &nodes {
-                while round.view().fits(ask, node) && round.allocate(ask, node).is_ok() {
-                    if round.is_spent() {
-                        return Some(round.now());
-                    }
-                }
-            }
+            self.placer.fill(round, ask);
         }
-        None
+        self.placer.next_turn(round)
     }
 }
 
