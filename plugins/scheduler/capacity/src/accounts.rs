@@ -1,7 +1,7 @@
 //! What each user, application and ask has and wants. Every total in the tree changes here, and nowhere else.
 
 use heddle_plugin_sdk::Time;
-use heddle_plugin_sdk::scheduler::{App, AppId, AskId, Each, Kinds, NodeId, PartitionId, Resources, View};
+use heddle_plugin_sdk::scheduler::{App, AppId, AskId, Each, Kinds, NodeId, PartitionId, Resources, VetoGroup, View};
 
 use crate::Capacity;
 use crate::order::Ranked;
@@ -74,6 +74,7 @@ pub struct CountedAsk {
     pub app: AppId,
     pub size: Resources,
     pub needs: Kinds,
+    pub veto_group: VetoGroup,
     pub partition: PartitionId,
     /// Its place among its application's asks.
     pub order: [i64; 3],
@@ -187,6 +188,11 @@ impl Capacity {
         self.users[user].parts[master_partition].masters += charge;
         self.tree.for_lineage(leaf, |queue| queue.active_count = queue.active_count.strict_add_signed(sign));
         self.activation.count_for_user(&self.users[user].name, sign);
+        if sign > 0 {
+            self.activation.active.insert(app);
+        } else {
+            self.activation.active.remove(&app);
+        }
     }
 
     pub(crate) fn add_ask(&mut self, view: &View, id: AskId) {
@@ -198,6 +204,7 @@ impl Capacity {
             app: ask.app,
             size: ask.size,
             needs: self.config.calculator.needs(&ask.size),
+            veto_group: ask.veto_group,
             partition: ask.partition,
             order: [ask.priority.into(), ask.request_id, 0],
             may_borrow: ask.partition == PartitionId::DEFAULT && !ask.master && ask.gang.is_none(),
@@ -209,6 +216,9 @@ impl Capacity {
             last_host: String::new(),
         };
         self.asks.insert(id, counted);
+        if ask.gang.is_some() {
+            self.gang_lines.to_review.insert(id);
+        }
         self.constrained.extend((!ask.any_of.is_empty()).then_some(id));
         self.open_lanes(id);
         self.recount_ask(id, ask.count);
@@ -228,6 +238,9 @@ impl Capacity {
     /// Brings the totals and the lanes in line with an ask's count, its holds and its application's activation.
     pub(crate) fn recount_ask(&mut self, ask: AskId, count: u32) {
         let counted = &mut self.asks[ask];
+        if count == 0 {
+            self.gang_lines.parked.remove(counted.app, ask);
+        }
         let Account { leaf, user, active, .. } = self.apps[counted.app];
         let (app, partition) = (counted.app, counted.partition);
         let change = counted.size * count - counted.size * counted.count;

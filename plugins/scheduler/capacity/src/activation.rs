@@ -50,6 +50,7 @@ pub struct Activation {
     blocked: BTreeSet<QueueId>,
     blocked_by_others: BTreeSet<QueueId>,
     retry_is_set: bool,
+    pub active: BTreeSet<AppId>,
     active_by_user: BTreeMap<String, u32>,
 }
 

@@ -20,32 +20,36 @@ impl Capacity {
             }
             self.serve_gatherers(round);
             self.refresh_order(round.view());
-            let Some((lane, ask)) = self.best_ask() else { return };
+            let Some((lane, ask)) = self.best_ask(round.view()) else { return };
+            let line = self.likeness(round.view(), &round.view()[ask]);
             self.offer(round, lane, ask);
+            if let Some(line) = line {
+                self.wake_line(round.view(), line);
+            }
         }
     }
 
     /// Borrowing comes last, when no partition has anything left to give to the asks that name it.
-    fn best_ask(&self) -> Option<(usize, AskId)> {
+    fn best_ask(&self, view: &View) -> Option<(usize, AskId)> {
         let group = |lane: &AskLane| (lane.borrows, lane.partition);
         let path = |lane: &AskLane| {
             let mut ranks = Vec::new();
             lane.head(&self.tree, |rank| ranks.push(rank));
             ranks
         };
-        let open = self.lanes.iter().enumerate().filter(|(_, lane)| self.is_open(lane));
+        let open = self.lanes.iter().enumerate().filter(|(_, lane)| self.is_open(view, lane));
         let (index, lane) =
             open.min_by(|(_, a), (_, b)| group(a).cmp(&group(b)).then_with(|| path(a).cmp(&path(b))))?;
         Some((index, lane.head(&self.tree, drop)?))
     }
 
     /// Whether a lane has a ready ask, and a node that one of its asks could use or hold.
-    fn is_open(&self, lane: &AskLane) -> bool {
+    fn is_open(&self, view: &View, lane: &AskLane) -> bool {
         let least = self.config.calculator.least(lane.needs);
         // An ask for no memory grows a container, and can use a node that is too full to be on offer.
         !lane.queues[ROOT].members.is_empty()
             && !self.is_stalled(lane, ROOT)
-            && (!lane.needs.has(0) || self.rooms.may_match(lane.partition, &self.rooms.query(&least, &least)))
+            && (!lane.needs.has(0) || self.rooms.has_room(view, lane.veto_group, lane.partition, &least))
     }
 
     /// Always changes the lane, so the caller's loop ends.
@@ -56,16 +60,18 @@ impl Capacity {
         if let Some(share) = self.over_user_limit(user, (&self.lanes[lane]).into()) {
             return self.cap_user(lane, user, share);
         }
-        if ask.gang.is_some() && !self.admit_gang(view, ask) {
-            // Each turn wakes the gangs.
-            return self.park(lane, id, Vec::new());
+        if ask.gang.is_some() {
+            if !self.admit_gang(view, ask) {
+                return self.line_up(view, lane, ask);
+            }
+            self.gang_lines.to_review.insert(id);
         }
         if !borrows && let Some((queue, lacking)) = self.over_maximum(leaf, partition, &ask.size, &Resources::ZERO) {
             let queue = queue.id;
             // An ask that could never be served must not keep its queue waiting.
             if !self.config.calculator.fits(&ask.size, &self.tree[leaf].parts[partition].due.maximum) {
                 self.park(lane, id, vec![Trigger::Shares]);
-            } else if !self.rooms.has_node_for(partition, &ask.size) {
+            } else if !self.rooms.has_node_for_ask(view, ask, partition) {
                 self.park(lane, id, vec![Trigger::Size(ask.size)]);
             } else {
                 let stalled = &mut self.tree[queue].parts[partition].stalled;
@@ -121,9 +127,11 @@ impl Capacity {
     /// Wakes the parked asks that could use a node, or hold it.
     pub(crate) fn wake_for(&mut self, view: &View, id: NodeId) {
         let (node, calculator) = (&view[id], &self.config.calculator);
-        let in_partition = |lane: &&AskLane| lane.has_parked() && lane.partition == node.partition;
+        let may_use = |lane: &&AskLane| {
+            lane.has_parked() && lane.partition == node.partition && !view.vetoes_group(lane.veto_group, id)
+        };
         let mut woken = Vec::new();
-        for lane in self.lanes.iter().filter(in_partition) {
+        for lane in self.lanes.iter().filter(may_use) {
             let free = node.free();
             if calculator.fits(&calculator.least(lane.needs), &free) {
                 let room = if lane.borrows { &free } else { &node.size };

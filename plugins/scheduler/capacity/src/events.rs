@@ -8,6 +8,11 @@ impl Capacity {
     pub(crate) fn hear(&mut self, view: &View, event: &Event) {
         self.rooms.hear(view, event);
         self.gangs.hear(event);
+        if let Event::AskGang(ask) | Event::AskCount { ask, .. } = *event
+            && view[ask].gang.is_some()
+        {
+            self.gang_lines.to_review.insert(ask);
+        }
         match *event {
             Event::PartitionSet(id) => self.set_partition(view, id, &view[id].name, !view[id].exclusive),
             Event::PartitionRemoved(ref partition) => self.set_partition(view, partition.id, &partition.name, false),
@@ -71,6 +76,10 @@ impl Capacity {
             Event::QueueRestored { ref path, last_used } => self.restore_queue(view, path, last_used),
             Event::ReservationSet(ref reservation) => self.reservations.set(reservation),
             Event::ReservationRemoved(ref id) => self.reservations.remove(id),
+            Event::AskClass(ask) => self.reclassify_ask(view, ask),
+            Event::VerdictSet { node, veto_changed: true, .. } | Event::VerdictsRenewed(node) => {
+                self.holds.review(node)
+            }
             Event::Rerank => self.rerank_all(view),
             _ => {}
         }

@@ -13,8 +13,14 @@ use crate::tree::Queue;
 impl Capacity {
     /// Rejects the gangs that no waiting could help, and gives the others another try.
     pub(crate) fn review_gangs(&mut self, round: &mut Round<'_>) {
+        let mut due = std::mem::take(&mut self.gang_lines.to_review);
+        due.extend(self.gangs.gathering());
+        if std::mem::take(&mut self.gang_lines.limits_changed) {
+            due.extend(round.view().gangs().map(|ask| ask.id));
+        }
         self.gangs.review(round, &self.config.calculator);
-        let known = round.view().gangs().map(|ask| ask.id).filter(|&ask| self.asks.get(ask).is_some());
+        // The handle of a gang that has gone may be another ask's by now.
+        let known = due.into_iter().filter(|&ask| self.asks.get(ask).is_some() && round.view()[ask].gang.is_some());
         for id in known.collect::<Vec<_>>() {
             if let Some(excess) = self.excess_of_gang(&round.view()[id])
                 && round.reject(id, &excess).is_ok()
@@ -26,6 +32,14 @@ impl Capacity {
             }
             self.wake_ask(id);
         }
+        self.wake_each_line(round.view());
+    }
+
+    /// Whether [`Self::admit_gang`] would do more than refuse it.
+    pub(crate) fn gang_is_worth_trying(&self, view: &View, ask: &Ask) -> bool {
+        let (leaf, whole) = (self.apps[ask.app].leaf, ask.size * ask.count);
+        let within_limits = self.over_maximum(leaf, ask.partition, &whole, &Resources::ZERO).is_none();
+        self.gangs.is_worth_trying(view, &self.rooms, ask, within_limits) && self.gang_at_limit(view, ask).is_none()
     }
 
     pub(crate) fn admit_gang(&mut self, view: &View, ask: &Ask) -> bool {
@@ -130,8 +144,8 @@ impl Capacity {
         let (queue, _) = self.over_maximum(leaf, ask.partition, &whole, &Resources::ZERO)?;
         let is_beneath =
             |app| self.apps.get(app).is_some_and(|it| self.tree.lineage(it.leaf).any(|up| up.id == queue.id));
-        let running =
-            view.apps().values().filter(|app| !app.unmanaged && !app.containers.is_empty() && is_beneath(app.id));
+        let active = self.activation.active.iter().filter_map(|&app| view.apps().get(app));
+        let running = active.filter(|app| !app.unmanaged && !app.containers.is_empty() && is_beneath(app.id));
         let masters: Resources =
             running.filter(|app| app.master_partition == ask.partition).map(|it| it.master_size).sum();
         let maximum = queue.parts[ask.partition].due.maximum;

@@ -57,10 +57,9 @@ impl Capacity {
             return false;
         }
         let (ask, least) = (&view[id], calculator.least(counted.needs));
-        let query = self.rooms.query(&least, &ask.size);
         let candidates: Box<dyn Iterator<Item = NodeId>> = match ask.node {
             Some(node) => Box::new(view.nodes().get(node).map(|node| node.id).into_iter()),
-            None if ask.relax => Box::new(self.rooms.matching(ask.partition, &query)),
+            None if ask.relax => Box::new(self.rooms.offers(view, ask, ask.partition, &least, &ask.size)),
             None => Box::new(
                 [Distance::Host, Distance::Rack]
                     .into_iter()

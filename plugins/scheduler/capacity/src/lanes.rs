@@ -1,13 +1,13 @@
 //! The asks that could be served now, in order, and those that wait for a node.
 //!
 //! A lane holds the asks that compete for the same nodes and need the same kinds of resource, so that asks for a GPU
-//! cost nothing while no GPU is free. Within it, each queue, user and application has a line of those beneath it that
-//! are ready, and stands in its own parent's line only while that is so. The best ask is the first of the first, all
-//! the way down.
+//! cost nothing while no GPU is free, nor others while the only free nodes are vetoed for them. Within it, each queue,
+//! user and application has a line of those beneath it that are ready, and stands in its own parent's line only while
+//! that is so. The best ask is the first of the first, all the way down.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heddle_plugin_sdk::scheduler::{AppId, AskId, Each, Kinds, NodeId, PartitionId, Resources};
+use heddle_plugin_sdk::scheduler::{AppId, AskId, Each, Kinds, NodeId, PartitionId, Resources, VetoGroup};
 
 use crate::accounts::{CountedAsk, UserId};
 use crate::tree::{QueueId, ROOT, Tree};
@@ -21,6 +21,7 @@ pub struct AskLane {
     /// Whether its asks are for the default partition and only borrow here.
     pub borrows: bool,
     pub needs: Kinds,
+    pub veto_group: VetoGroup,
     pub queues: Each<QueueId, Line>,
     pub users: Each<UserId, Line>,
     pub apps: Each<AppId, Line>,
@@ -69,11 +70,12 @@ impl Line {
 }
 
 impl AskLane {
-    pub fn new(partition: PartitionId, borrows: bool, needs: Kinds) -> AskLane {
+    pub fn new(partition: PartitionId, borrows: bool, needs: Kinds, veto_group: VetoGroup) -> AskLane {
         AskLane {
             partition,
             borrows,
             needs,
+            veto_group,
             queues: Each::default(),
             users: Each::default(),
             apps: Each::default(),
@@ -87,6 +89,7 @@ impl AskLane {
     /// Whether asks like this one belong in the lane, at least while its partition lends.
     pub fn is_for(&self, counted: &CountedAsk) -> bool {
         self.needs == counted.needs
+            && self.veto_group == counted.veto_group
             && if self.borrows { counted.may_borrow } else { self.partition == counted.partition }
     }
 

@@ -17,6 +17,7 @@ mod allocate;
 mod config;
 mod events;
 mod explain;
+mod gang_lines;
 mod gangs;
 mod holds;
 mod lanes;
@@ -59,6 +60,7 @@ pub struct Capacity {
     rooms: Rooms,
     holds: holds::Holds,
     gangs: Gangs,
+    gang_lines: gang_lines::WaitingGangs,
     /// The asks that have a constraint, and the version of the tags when they were last woken.
     constrained: BTreeSet<AskId>,
     seen_tags: u64,
@@ -89,6 +91,7 @@ impl Plugin for Capacity {
         Ok(Capacity {
             rooms: Rooms::new(config.calculator, node_order),
             gangs: Gangs::new(config.gang_patience_ms),
+            gang_lines: Default::default(),
             constrained: BTreeSet::new(),
             seen_tags: 0,
             reservations: Default::default(),

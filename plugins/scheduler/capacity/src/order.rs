@@ -49,10 +49,9 @@ impl Capacity {
         let counted = &self.asks[ask];
         let lenders = self.pools.ids().filter(|&partition| counted.may_borrow && self.pools[partition].lends);
         for (partition, borrows) in lenders.map(|partition| (partition, true)).chain([(counted.partition, false)]) {
-            let same =
-                |lane: &AskLane| (lane.partition, lane.borrows, lane.needs) == (partition, borrows, counted.needs);
+            let same = |lane: &AskLane| (lane.partition, lane.borrows) == (partition, borrows) && lane.is_for(counted);
             if !self.lanes.iter().any(same) {
-                self.lanes.push(AskLane::new(partition, borrows, counted.needs));
+                self.lanes.push(AskLane::new(partition, borrows, counted.needs, counted.veto_group));
             }
         }
     }
@@ -81,13 +80,28 @@ impl Capacity {
         }
     }
 
+    /// Follows a change in which nodes are vetoed for an ask. It keeps its holds, its claims and its wait for locality.
+    pub(crate) fn reclassify_ask(&mut self, view: &View, ask: AskId) {
+        let Some(counted) = self.asks.get_mut(ask) else { return };
+        if counted.veto_group != view[ask].veto_group {
+            // An ask that is not open leaves its lanes.
+            let open = std::mem::replace(&mut counted.open, false);
+            self.list_ask(ask);
+            (self.asks[ask].open, self.asks[ask].veto_group) = (open, view[ask].veto_group);
+            self.open_lanes(ask);
+        }
+        self.review_holds(ask);
+        self.wake_ask(ask);
+    }
+
     pub(crate) fn park(&mut self, lane: usize, ask: AskId, triggers: Vec<Trigger>) {
         self.lanes[lane].park(ask, triggers);
         self.list_ask(ask);
     }
 
     pub(crate) fn wake_ask(&mut self, ask: AskId) {
-        if self.asks.get(ask).is_some() {
+        if let Some(counted) = self.asks.get(ask) {
+            self.gang_lines.parked.remove(counted.app, ask);
             self.lanes.iter_mut().for_each(|lane| lane.unpark(ask));
             self.list_ask(ask);
         }
@@ -134,6 +148,8 @@ impl Capacity {
         if let Some(account) = self.apps.get_mut(app) {
             account.rank.fresh = false;
             self.relist_app_later(app);
+            // Their places in line went by the old rank.
+            self.gang_lines.parked.of_app(app).into_iter().for_each(|ask| self.wake_ask(ask));
         }
     }
 

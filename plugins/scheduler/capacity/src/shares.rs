@@ -78,6 +78,7 @@ impl Capacity {
             self.divide(ROOT, partition, true);
             self.remeasure_users(partition);
             self.holds.review_all(partition, &self.asks);
+            self.gang_lines.limits_changed = true;
             self.wake(partition, &Trigger::Shares);
         }
         while let Some(parent) = self.pools.regrouped.pop_first() {
@@ -94,6 +95,7 @@ impl Capacity {
         for (child, due) in queue.children.clone().into_iter().zip(self.dues_under(queue, partition)) {
             if resized || self.tree[child].parts[partition].due != due {
                 self.tree[child].parts[partition].due = due;
+                self.gang_lines.limits_changed = true;
                 self.rerank_queue(child, partition);
                 self.activation.retry(&self.tree[child]);
                 self.divide(child, partition, resized);

@@ -2,7 +2,7 @@
 
 use crate::lanes::Rank;
 
-/// A stable sort that asks for each item's rank once.
+/// A stable sort that asks for each item's rank once, in order.
 pub fn sort_by_rank<T: Copy>(items: &mut [T], rank: impl FnMut(&T) -> Rank) {
     let mut order: Vec<_> = items.iter().map(rank).zip(0..).collect();
     sort(&mut order);

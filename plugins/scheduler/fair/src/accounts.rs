@@ -116,6 +116,7 @@ impl Fair {
     }
 
     fn set_totals(&mut self, app: &App, used: Resources, pending: Resources) {
+        self.unpark_gang(app);
         let account = &mut self.apps[app.id];
         let more_used = used - std::mem::replace(&mut account.used, used);
         let more_pending = pending - std::mem::replace(&mut account.pending, pending);

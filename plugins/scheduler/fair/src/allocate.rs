@@ -17,22 +17,36 @@ impl Fair {
         self.held.clone().into_iter().for_each(|node| self.serve_hold(round, node));
         self.gangs.gathering().collect::<Vec<_>>().into_iter().for_each(|ask| _ = self.serve(round, ask));
         self.bring_back(round.view());
-        let (any_room, mut next) = (self.rooms.query(&self.calculator.minimum, &self.calculator.minimum), None);
-        while round.view().partitions().values().any(|partition| self.rooms.may_match(partition.id, &any_room))
+        self.wake_each_line(round.view());
+        let mut next = None;
+        while self.has_room(round.view())
             && let Some(app) = self.first_in_line()
         {
             if round.is_spent() {
                 return Some(round.now());
             }
             let asks: Vec<_> = round.view()[app].asks().collect();
-            if !asks.iter().any(|&ask| self.serve(round, ask)) {
+            let line = self.gang_line(round.view(), &asks);
+            if !asks.iter().any(|&ask| self.serve(round, ask))
+                && !line.is_some_and(|line| self.park_gang(round.view(), line, &round.view()[asks[0]]))
+            {
                 asks.iter().for_each(|&ask| self.try_hold(round, ask));
                 let (view, asks) = (round.view(), asks.iter().map(|&ask| &round.view()[ask]));
                 next = asks.clone().filter_map(|ask| self.reach(view, ask).1).chain(next).min();
                 self.set_aside(&view[app], asks.clone().any(|ask| self.over_master_share(ask).is_some()));
             }
+            if let Some(line) = line {
+                self.wake_line(round.view(), line);
+            }
         }
         next
+    }
+
+    /// False only if no node has room for the smallest container, but those that are vetoed for every ask.
+    fn has_room(&self, view: &View) -> bool {
+        view.partitions().values().any(|partition| {
+            view.veto_groups().any(|group| self.rooms.has_room(view, group, partition.id, &self.calculator.minimum))
+        })
     }
 
     /// The lowest queue above the ask whose maximum has no room for `size`.
@@ -87,6 +101,11 @@ impl Fair {
     /// Rejects the gangs that no waiting could help.
     pub(crate) fn review_gangs(&mut self, round: &mut Round<'_>) {
         self.gangs.review(round, &self.calculator);
+        let view = round.view();
+        let changed = std::mem::take(&mut self.gang_lines.to_review);
+        let changed = Vec::from_iter(changed.into_iter().filter_map(|app| view.apps().get(app)));
+        changed.iter().for_each(|app| self.recount(app));
+        let asks = changed.iter().flat_map(|app| app.asks()).map(|ask| &view[ask]);
         let excess = |ask: &Ask| {
             let (count, leaf) = (ask.count + ask.gang?.gathered, self.apps.get(ask.app)?.leaf);
             let mut lineage = self.tree.lineage(leaf).filter(|_| self.total != Resources::ZERO);
@@ -98,7 +117,7 @@ impl Fair {
                 format!("the gang of {count} containers needs {needs} at once, and its queue may have {most} ({key})"),
             ))
         };
-        for (ask, reason) in round.view().gangs().filter_map(excess).collect::<Vec<_>>() {
+        for (ask, reason) in asks.filter_map(excess).collect::<Vec<_>>() {
             round.reject(ask, &reason).ok();
         }
     }
@@ -141,8 +160,8 @@ impl Fair {
         {
             return;
         }
-        let query = self.rooms.query(&self.calculator.minimum, &ask.size);
-        let nodes = self.rooms.matching(ask.partition, &query).map(|node| &view[node]);
+        let nodes = self.rooms.offers(view, ask, ask.partition, &self.calculator.minimum, &ask.size);
+        let nodes = nodes.map(|node| &view[node]);
         let nodes = nodes.filter(|node| self.could_serve(view, ask, node)).take(CANDIDATES);
         if let Some(node) = nodes.max_by_key(|node| node.free().memory_mb()).map(|node| node.id) {
             self.hold(round, id, node);
@@ -174,6 +193,9 @@ impl Fair {
     fn serve_hold(&mut self, round: &mut Round<'_>, node: NodeId) {
         while let Some(id) = round.view()[node].hold.map(|hold| hold.ask) {
             let (view, ask, claims) = (round.view(), &round.view()[id], self.preemption.claims.get(&node).copied());
+            if view.awaits_verdict(id, node) {
+                return;
+            }
             if !self.could_serve(view, ask, &view[node]) || !(claims.is_some() || self.is_short(ask)) {
                 return self.release(round, node);
             }

@@ -10,6 +10,7 @@ mod accounts;
 mod admission;
 mod allocate;
 mod config;
+mod gang_lines;
 mod order;
 mod preemption;
 mod report;
@@ -40,6 +41,7 @@ pub struct Fair {
     starting: starting::Starting,
     rooms: Rooms,
     gangs: Gangs,
+    gang_lines: gang_lines::WaitingGangs,
     held: BTreeSet<NodeId>,
     preemption: preemption::Preemption,
 }
@@ -54,6 +56,7 @@ impl Plugin for Fair {
         Ok(Fair {
             rooms: Rooms::new(calculator, config::node_order(settings)?),
             gangs: Gangs::new(config.gang_patience_ms),
+            gang_lines: Default::default(),
             tree: tree::Tree::new(queues),
             config,
             calculator,
@@ -72,6 +75,7 @@ impl Scheduler for Fair {
     fn changed(&mut self, view: &View, event: &Event) {
         self.rooms.hear(view, event);
         self.gangs.hear(event);
+        self.hear_of_gangs(view, event);
         self.hear(view, event);
     }
 

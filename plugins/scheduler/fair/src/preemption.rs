@@ -7,7 +7,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_plugin_sdk::Time;
-use heddle_plugin_sdk::scheduler::{AppId, Ask, AskId, ContainerId, Node, NodeId, Resources, Round, View};
+use heddle_plugin_sdk::scheduler::{
+    AppId, Ask, AskId, Container, ContainerId, Each, Node, NodeId, Resources, Round, View,
+};
 
 use crate::Fair;
 use crate::config::PreemptionConfig;
@@ -44,7 +46,19 @@ struct PreemptionPlan {
     claims: BTreeMap<NodeId, (AskId, u32, Resources)>,
     gains: BTreeMap<QueueId, Resources>,
     steps: usize,
+    /// What the `victim` plugins make of the debtors' containers.
+    ranks: Each<ContainerId, u32>,
 }
+
+impl PreemptionPlan {
+    /// Lower goes first. Those that are under notice go before any that the plugins rank.
+    fn cost(&self, container: &Container) -> u32 {
+        if container.noticed.is_some() { 0 } else { self.ranks[container.id].saturating_add(1) }
+    }
+}
+
+/// A node to clear, of containers that cost no more than this.
+type Attempt<'a> = (&'a Node, u32);
 
 impl Fair {
     /// When the next round is, if one could do anything.
@@ -68,7 +82,7 @@ impl Fair {
             |config: &PreemptionConfig| utilization > config.utilization || !self.preemption.claims.is_empty();
         if self.config.preemption.filter(is_busy).is_some() {
             let creditors = self.creditors(view, &earlier, &mut plan);
-            self.plan(view, creditors, &mut plan);
+            self.plan(round, creditors, &mut plan);
         }
         self.carry_out(round, plan);
         true
@@ -116,31 +130,49 @@ impl Fair {
         creditors
     }
 
-    fn plan(&mut self, view: &View, creditors: Vec<(AppId, f64)>, plan: &mut PreemptionPlan) {
+    /// The nodes of the last plan go first, so that its notices run their course. With `victim` plugins, a node is then
+    /// tried once for each of its containers, from the cheapest in the cluster upwards.
+    fn attempts<'a>(&self, round: &'a Round<'_>, plan: &mut PreemptionPlan) -> Vec<Attempt<'a>> {
+        let view = round.view();
+        let containers: Vec<_> =
+            plan.debtors.keys().flat_map(|&app| &view[app].containers).map(|&id| &view[id]).collect();
+        let noticed = self.preemption.noticed.iter().map(|&container| view[container].node);
+        let first: BTreeSet<_> = noticed.chain(self.preemption.claims.keys().copied()).collect();
+        let tasks = containers.iter().filter(|container| !container.master);
+        let Some(ranks) = round.rank_victims(tasks.clone().map(|container| container.id)) else {
+            let others: BTreeSet<_> = containers.iter().map(|container| container.node).collect();
+            return first.iter().chain(others.difference(&first)).map(|&node| (&view[node], u32::MAX)).collect();
+        };
+        tasks.clone().zip(ranks).for_each(|(container, rank)| plan.ranks[container.id] = rank);
+        let mut by_cost = BTreeSet::new();
+        by_cost.extend(first.into_iter().map(|node| (0, node)));
+        by_cost.extend(tasks.map(|container| (plan.cost(container), container.node)));
+        by_cost.into_iter().map(|(cost, node)| (&view[node], cost)).collect()
+    }
+
+    fn plan(&mut self, round: &Round<'_>, creditors: Vec<(AppId, f64)>, plan: &mut PreemptionPlan) {
         if creditors.is_empty() {
             return;
         }
-        // The nodes of the last plan go first, so that its notices run their course.
-        let containers = plan.debtors.keys().flat_map(|&app| &view[app].containers);
-        let others: BTreeSet<_> = containers.map(|&container| view[container].node).collect();
-        let noticed = self.preemption.noticed.iter().map(|&container| view[container].node);
-        let first: BTreeSet<_> = noticed.chain(self.preemption.claims.keys().copied()).collect();
-        let nodes: Vec<_> = first.iter().chain(others.difference(&first)).map(|&node| &view[node]).collect();
-
+        let (view, nodes) = (round.view(), self.attempts(round, plan));
         for (app, mut owed) in creditors {
             for ask in view[app].asks().map(|ask| &view[ask]) {
                 let size = self.measure(self.tree[self.apps[app].leaf].config.policy, &ask.size);
                 let due = (((owed + SLACK) / size) as u32).min(ask.count);
                 // Nothing is killed for a part of a gang.
-                if !self.may_have(ask) || (ask.gang.is_some() && !(due == ask.count && self.admit_gang(view, ask))) {
+                if !self.may_have(ask)
+                    || view.is_vetoed_everywhere(ask.id)
+                    || (ask.gang.is_some() && !(due == ask.count && self.admit_gang(view, ask)))
+                {
                     continue;
                 }
                 // Under a constraint, each container may rule out the next one's node.
                 let mut nodes = nodes.iter().peekable();
                 for _ in 0..if ask.any_of.is_empty() { due } else { due.min(1) } {
-                    while nodes.next_if(|node| plan.steps >= MAX_STEPS || !self.clear(view, ask, node, plan)).is_some()
-                    {
-                    }
+                    while nodes
+                        .next_if(|&&(node, most)| plan.steps >= MAX_STEPS || !self.clear(view, ask, node, most, plan))
+                        .is_some()
+                    {}
                     if nodes.peek().is_none() {
                         break;
                     }
@@ -150,8 +182,9 @@ impl Fair {
         }
     }
 
-    /// Plans one more container of `ask` on `node`. If that cannot be done, the plan is as it was.
-    fn clear(&self, view: &View, ask: &Ask, node: &Node, plan: &mut PreemptionPlan) -> bool {
+    /// Plans one more container of `ask` on `node`, with victims that cost at `most` so much each. If that cannot be
+    /// done, the plan is as it was.
+    fn clear(&self, view: &View, ask: &Ask, node: &Node, most: u32, plan: &mut PreemptionPlan) -> bool {
         plan.steps += 1;
         let lineage = || self.tree.lineage(self.apps[ask.app].leaf);
         let left = |queue: &Queue| queue.max - queue.used - plan.gains.get(&queue.id).copied().unwrap_or_default();
@@ -163,8 +196,9 @@ impl Fair {
             return false;
         }
         let mut containers: Vec<_> = node.containers.iter().map(|&id| &view[id]).collect();
-        containers.retain(|it| !it.master && it.app != ask.app && !plan.victims.contains(&it.id));
-        containers.sort_unstable_by_key(|it| (it.noticed.is_none(), u64::MAX - it.sequence));
+        containers
+            .retain(|it| !it.master && it.app != ask.app && !plan.victims.contains(&it.id) && plan.cost(it) <= most);
+        containers.sort_unstable_by_key(|it| (plan.cost(it), u64::MAX - it.sequence));
         plan.steps += containers.len();
 
         let mut taken = Vec::new();

@@ -17,6 +17,7 @@ impl Fair {
             queues().into_iter().for_each(|queue| self.tree[queue].resize(&total));
             (self.total, self.shares_are_stale) = (total, true);
             view.apps().values().for_each(|app| self.recount(app));
+            self.gang_lines.to_review.extend(view.gangs().map(|ask| ask.app));
         }
         if std::mem::take(&mut self.shares_are_stale) {
             for (queue, share) in self.divide(|queue| queue.running > 0) {

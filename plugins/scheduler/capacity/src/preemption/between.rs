@@ -106,12 +106,14 @@ impl Planner<'_> {
         counted.needs.iter().all(|kind| after[kind] as f64 <= most[kind] + SLACK)
     }
 
-    /// What a leaf's active applications ask for, as far as each user could ever be given it.
+    /// What a leaf's active applications ask for, as far as each user could ever be given it, and not what is vetoed on
+    /// every node.
     fn wanted_by(&self, leaf: QueueId) -> Resources {
         let scheduler = &*self.scheduler;
         let mut by_user = BTreeMap::<_, Resources>::new();
         for &(_, app) in scheduler.tree[leaf].apps.iter().filter(|&&(_, app)| scheduler.apps[app].active) {
-            for ask in self.asks_of(app).map(|ask| &self.view[ask]) {
+            for ask in self.asks_of(app).filter(|&ask| !self.view.is_vetoed_everywhere(ask)).map(|ask| &self.view[ask])
+            {
                 *by_user.entry(scheduler.apps[app].user).or_default() += ask.size * ask.count;
             }
         }
@@ -130,6 +132,7 @@ impl Planner<'_> {
         }
         let asks = self.apps_in_order(leaf).into_iter().flat_map(|app| self.asks_of(app));
         let mut asks: Vec<_> = asks.map(|ask| (ask, plannable(&self.view[ask]))).collect();
+        asks.retain(|&(ask, _)| !self.view.is_vetoed_everywhere(ask));
         // Nothing is killed for a part of a gang.
         asks.retain(|&(ask, _)| {
             let (ask, used) = (&self.view[ask], self.queue_uses(leaf));

@@ -78,6 +78,9 @@ impl Capacity {
         let Some(mut claims) = self.preemption.claims.remove(&node) else { return };
         claims.retain(|&claim @ Claim { ask, .. }| {
             let (view, counted) = (round.view(), &self.asks[ask]);
+            if view.awaits_verdict(ask, node) {
+                return true;
+            }
             let suits = view[node].partition == counted.partition && view.allows(ask, node);
             let wanted = counted.open && suits && self.gangs.has_turn(&view[ask]);
             let has_room = self.config.calculator.fits(&counted.size, &view[node].free());

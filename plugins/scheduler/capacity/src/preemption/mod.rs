@@ -74,7 +74,7 @@ impl Capacity {
             self.preemption.next_round = now + config.interval_ms;
             for partition in self.pools.ids() {
                 if self.has_pending(partition) {
-                    Planner::new(self, round.view(), partition, config, &mut plan).plan();
+                    Planner::new(self, round, partition, config, &mut plan).plan();
                 }
             }
             if config.observe_only && !plan.victims.is_empty() {

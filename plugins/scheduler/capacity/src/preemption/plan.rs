@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_plugin_sdk::scheduler::{
-    AppId, Ask, AskId, Container, ContainerId, Each, Kinds, NodeId, PartitionId, Resources, View,
+    AppId, Ask, AskId, Container, ContainerId, Each, Kinds, NodeId, PartitionId, Resources, Round, View,
 };
 
 use super::claims::Claim;
@@ -28,6 +28,7 @@ pub struct PreemptionPlan {
 
 pub struct Planner<'a> {
     pub scheduler: &'a mut Capacity,
+    round: &'a Round<'a>,
     pub view: &'a View,
     pub partition: PartitionId,
     pub config: PreemptionConfig,
@@ -77,14 +78,15 @@ impl Search {
 impl<'a> Planner<'a> {
     pub fn new(
         scheduler: &'a mut Capacity,
-        view: &'a View,
+        round: &'a Round<'a>,
         partition: PartitionId,
         config: PreemptionConfig,
         plan: &'a mut PreemptionPlan,
     ) -> Self {
         Planner {
             scheduler,
-            view,
+            round,
+            view: round.view(),
             partition,
             config,
             plan,
@@ -157,19 +159,26 @@ impl<'a> Planner<'a> {
     }
 
     /// The containers of these applications in the order in which they yield: those already under notice, then
-    /// borrowers, then the rest, and AMs last. Within each, an application's least urgent and newest go first.
+    /// borrowers, then the rest, and AMs last. Within each they go leaf by leaf, and in a leaf as the `victim` plugins
+    /// rank them. Otherwise they go application by application, the least urgent and newest first.
+    ///
+    /// The applications of one leaf must come together.
     pub fn victims_among(&self, apps: impl Iterator<Item = AppId>) -> Vec<Candidate> {
-        let mut containers = Vec::new();
+        let (mut containers, mut first_of_leaf) = (Vec::new(), BTreeMap::new());
         for (position, app) in (0..).zip(apps) {
-            let all = self.view[app].containers.iter().map(|&id| (position, &self.view[id]));
-            containers.extend(all.filter(|(_, container)| self.view[container.node].partition == self.partition));
+            let leaf: i64 = *first_of_leaf.entry(self.scheduler.apps[app].leaf).or_insert(position);
+            let all = self.view[app].containers.iter().map(|&id| (leaf, position, &self.view[id]));
+            containers.extend(all.filter(|(.., container)| self.view[container.node].partition == self.partition));
         }
-        sort_by_rank(&mut containers, |&(position, it)| {
+        let ranks = self.round.rank_victims(containers.iter().map(|(.., container)| container.id));
+        let mut ranks = ranks.into_iter().flatten();
+        sort_by_rank(&mut containers, |&(leaf, position, it)| {
             let class = [it.noticed.is_none(), it.master, it.partition == self.partition];
             let class = class.into_iter().fold(0, |class, later| 2 * class + i64::from(later));
-            ([class, position, -i64::from(it.priority)], u64::MAX - it.sequence)
+            let rank = i64::from(ranks.next().unwrap_or(0));
+            ([(class << 32) + leaf, (rank << 31) + position, -i64::from(it.priority)], u64::MAX - it.sequence)
         });
-        containers.into_iter().map(|(_, container)| (container.node, Some(container.id))).collect()
+        containers.into_iter().map(|(.., container)| (container.node, Some(container.id))).collect()
     }
 
     /// Plans one more container for the search's ask. If that cannot be done, the plan is as it was.
@@ -224,7 +233,7 @@ impl<'a> Planner<'a> {
 
     fn idle_node(&self, ask: AskId) -> Option<NodeId> {
         let (rooms, size) = (&self.scheduler.rooms, &self.view[ask].size);
-        self.spare_node(ask, rooms.matching(self.partition, &rooms.query(size, size)))
+        self.spare_node(ask, rooms.offers(self.view, &self.view[ask], self.partition, size, size))
     }
 
     /// Goes through the candidates until those seen on one node are enough.

@@ -37,7 +37,7 @@ impl Planner<'_> {
                 && wanted.node.is_none()
                 && wanted.any_of.is_empty()
                 && self.view[counted.app].avoids.is_empty();
-            let likeness = (account.user, account.priority, counted.size);
+            let likeness = (account.user, account.priority, counted.size, wanted.class);
             if failed.contains(&likeness) || wanted.gang.is_some() {
                 continue;
             }
