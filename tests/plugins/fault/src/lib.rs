@@ -1,18 +1,68 @@
-//! The ways in which each of the tests' plugins misbehaves when its setting `fault` says so.
+//! What the tests' plugins share: the ways in which each misbehaves when its setting `fault` says so, and the
+//! applications that it acts on.
 
 use std::hint::black_box;
 
-use heddle_plugin_sdk::{Settings, log};
+use heddle_plugin_sdk::{Application, Settings, log};
 
-pub struct Fault(pub String);
+/// The setting `fault`, and the setting `trap-on-tag`.
+pub struct Fault(pub String, Option<String>);
+
+/// The applications that the settings `only-user`, `only-queue` and `only-tag` leave.
+pub struct Only {
+    pub user: Option<String>,
+    pub queue: Option<String>,
+    pub tag: Option<String>,
+}
+
+impl Only {
+    pub fn read(settings: &Settings) -> Only {
+        let [user, queue, tag] = ["only-user", "only-queue", "only-tag"].map(|key| text(settings, key));
+        Only { user, queue, tag }
+    }
+
+    pub fn covers(&self, app: &Application) -> bool {
+        self.user.as_ref().is_none_or(|user| *user == app.user)
+            && self.queue.as_ref().is_none_or(|queue| app.in_queue(queue))
+            && self.tag.as_ref().is_none_or(|tag| app.has_tag(tag))
+    }
+}
+
+pub fn text(settings: &Settings, key: &str) -> Option<String> {
+    settings.text(key).map(Into::into)
+}
+
+pub fn list(settings: &Settings, key: &str) -> Vec<String> {
+    settings.list(key).into_iter().map(Into::into).collect()
+}
+
+pub fn flag(settings: &Settings, key: &str) -> bool {
+    settings.text(key) == Some("true")
+}
+
+/// The number with which a host's name ends, or 0.
+pub fn number_of(host: &str) -> i64 {
+    host[host.trim_end_matches(|it: char| it.is_ascii_digit()).len()..].parse().unwrap_or(0)
+}
 
 impl Fault {
     pub fn read(settings: &Settings) -> Fault {
         let fault = settings.text("fault").unwrap_or_default();
         if let Some(fault) = fault.strip_suffix("-at-start") {
-            Fault(fault.into()).strike();
+            Fault(fault.into(), None).strike();
         }
-        Fault(fault.into())
+        Fault(fault.into(), text(settings, "trap-on-tag"))
+    }
+
+    pub fn minds_tags(&self) -> bool {
+        self.1.is_some()
+    }
+
+    /// Traps if one of an application's tags is the scripted one.
+    pub fn see(&self, tags: &[String]) {
+        if let Some(tag) = self.1.as_ref().filter(|&tag| tags.contains(tag)) {
+            panic!("as scripted, for the tag {tag}");
+        }
     }
 
     /// Returns only if there is no fault, one that the host lets pass, or one that is peculiar to a kind.

@@ -18,6 +18,7 @@ impl Placement for ByName {
     fn place(&self, submission: &Submission, queues: &dyn QueueTree) -> Decision {
         heddle_plugin_sdk::metrics::add("asked", 1.0);
         self.0.strike();
+        self.0.see(&submission.tags);
         if let Some(queue) = self.0.huge().or((self.0.0 == "invent").then(|| "root.invented".into())) {
             return Decision::Queue(queue);
         }
