@@ -1,27 +1,23 @@
 //! First come, first served, with backfill as batch systems have it: the oldest ask that does not fit is promised the
 //! node where it can start soonest, and a later ask may use that node only if it is expected to have ended by then.
 
-use heddle_plugin_sdk::scheduler::{Ask, Node, NodeId, Round, Scheduler, View};
+use heddle_plugin_sdk::scheduler::{Ask, Event, Node, NodeId, Placer, Round, Scheduler, View};
 use heddle_plugin_sdk::{Invalid, Plugin, Settings, Time, metrics};
 
-#[derive(serde::Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
 pub struct Backfill {
     /// Assumed for a container that states no run time.
     default_run_ms: u64,
-}
-
-impl Default for Backfill {
-    fn default() -> Self {
-        Backfill { default_run_ms: 3_600_000 }
-    }
+    placer: Placer,
 }
 
 impl Plugin for Backfill {
     const SUMMARY: &str = "Serves asks in turn, and lets short ones pass a large one that they will not delay";
 
     fn configure(settings: &mut Settings) -> Result<Self, Invalid> {
-        settings.typed()
+        Ok(Backfill {
+            default_run_ms: settings.parse("default-run-ms")?.unwrap_or(3_600_000),
+            placer: Placer::default(),
+        })
     }
 }
 
@@ -44,32 +40,30 @@ impl Backfill {
 }
 
 impl Scheduler for Backfill {
+    fn changed(&mut self, view: &View, event: &Event) {
+        self.placer.hear(view, event);
+    }
+
     fn schedule(&mut self, round: &mut Round<'_>) -> Option<Time> {
+        self.placer.begin(round);
         let mut asks: Vec<_> =
             round.view().asks().values().map(|ask| (ask.since, round.view()[ask.app].sequence, ask.id)).collect();
         asks.sort();
-        let nodes: Vec<_> = round.view().nodes().values().map(|node| node.id).collect();
         let mut promise: Option<(Time, NodeId)> = None;
         for (.., ask) in asks {
             let end = self.end(round.now(), round.view()[ask].expected_run_ms);
-            for &node in nodes.iter().filter(|&&node| promise.is_none_or(|(start, kept)| node != kept || end <= start))
-            {
-                while round.view().fits(ask, node) && round.allocate(ask, node).is_ok() {
-                    if promise.is_some() {
-                        metrics::add("backfilled", 1.0);
-                    }
-                    if round.is_spent() {
-                        return Some(round.now());
-                    }
-                }
+            let delays_no_one = |node| promise.is_none_or(|(start, kept)| node != kept || end <= start);
+            let granted = self.placer.fill_where(round, ask, delays_no_one);
+            if promise.is_some() && granted > 0 {
+                metrics::add("backfilled", granted.into());
             }
             let view = round.view();
             if promise.is_none() && view[ask].count > 0 {
-                let allowed = nodes.iter().filter(|&&node| view.allows(ask, node));
-                promise = allowed.filter_map(|&node| Some((self.start_on(view, &view[ask], &view[node])?, node))).min();
+                let allowed = view.nodes().values().filter(|node| view.allows(ask, node.id));
+                promise = allowed.filter_map(|node| Some((self.start_on(view, &view[ask], node)?, node.id))).min();
             }
         }
-        None
+        self.placer.next_turn(round)
     }
 }
 
