@@ -14,6 +14,8 @@ use heddle_sim::Sim;
 
 use crate::shape::{Load, NODE_ROOM, Shape};
 
+const FIT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/plugins/dist/fit/scripted.wasm");
+
 pub struct Full {
     sim: Sim,
     rng: Rng,
@@ -33,12 +35,31 @@ pub struct Cost {
 
 impl Full {
     pub fn new(runtime: &Runtime, shape: Shape) -> Full {
-        let cap = ("heddle.plugins.scheduler.capacity.memory-mb".into(), "2048".into());
-        let config = Config::from_pairs(shape.settings().chain([cap]));
+        Full::start(runtime, shape, false)
+    }
+
+    /// With a `fit` plugin that vetoes the odd nodes, and gives each of the others a score of its own.
+    pub fn judged(runtime: &Runtime, shape: Shape) -> Full {
+        let full = Full::start(runtime, shape, true);
+        assert!(full.running.iter().all(|(_, node)| node.host.ends_with(['0', '2', '4', '6', '8'])));
+        assert!(shape.load != Load::Uniform || full.containers() == shape.nodes / 2 * NODE_ROOM);
+        full
+    }
+
+    fn start(runtime: &Runtime, shape: Shape, is_judged: bool) -> Full {
+        let keys = [
+            ("heddle.plugins.scheduler.capacity.memory-mb", "2048"),
+            ("heddle.plugins.fit.half.settings.veto-odd", "true"),
+            ("heddle.plugins.fit.half.settings.score", "number"),
+        ];
+        let config = Config::from_pairs(shape.settings().chain(keys.map(|(key, value)| (key.into(), value.into()))));
         let mut sim = Sim::start(runtime, config.clone()).unwrap();
-        if let Some(file) = std::env::args().find(|arg| arg.ends_with(".wasm")) {
-            let plugin = Installed::from_file(runtime, &config, "capacity", file.as_ref()).unwrap();
-            let rebuild = sim.manager.policies.refresh(&sim.manager.cluster, config).with_installed(vec![plugin]);
+        let scheduler = std::env::args().find(|arg| arg.ends_with(".wasm")).map(|file| ("capacity", file));
+        let files = scheduler.into_iter().chain(is_judged.then(|| ("half", FIT.to_owned())));
+        let plugins: Vec<_> =
+            files.map(|(name, file)| Installed::from_file(runtime, &config, name, file.as_ref()).unwrap()).collect();
+        if !plugins.is_empty() {
+            let rebuild = sim.manager.policies.refresh(&sim.manager.cluster, config).with_installed(plugins);
             sim.manager.policies.rebuild_now(&mut sim.manager.cluster, rebuild).unwrap();
         }
         let mut rng = Rng::with_seed(1);

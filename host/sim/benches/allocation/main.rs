@@ -1,4 +1,4 @@
-//! The scheduler and the core alone: `cargo bench --workspace --bench allocation -- [rate|growth|native|largest]...`.
+//! The scheduler and the core alone: `cargo bench --workspace --bench allocation -- [rate|growth|fit|native|largest]...`.
 //! A `.wasm` file among the arguments takes the place of the bundled scheduler. `docs/performance.md` gives the method.
 
 mod full;
@@ -77,6 +77,20 @@ fn growth(runtime: &Runtime) {
     }
 }
 
+fn fit(runtime: &Runtime) {
+    println!("µs per allocation at 10,000 nodes, without and with a fit plugin that vetoes half and scores the rest");
+    for (workload, load) in [("uniform", Load::Uniform), ("mixed", Load::Mixed)] {
+        let shape = Shape { load, ..LARGE };
+        let mut clusters = [Full::new(runtime, shape), Full::judged(runtime, shape)];
+        for per_turn in [BUSY, 1] {
+            let [[without, ..], [with, ..]] =
+                compare(&mut clusters, per_turn, |it| microseconds(it.whole, it.allocations));
+            let ratio = with / without;
+            println!("  {workload:<10}{per_turn:>5} a turn{without:>8.2}{with:>8.2}  {ratio:.2} times as much");
+        }
+    }
+}
+
 fn native(runtime: &Runtime) {
     let shape = Shape { nodes: 2000, queues: 100, apps: 200, load: Load::Uniform };
     let (mut full, mut native) = (Full::new(runtime, shape), Native::new(shape));
@@ -107,7 +121,8 @@ fn main() {
     let wanted: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-') && !arg.ends_with(".wasm")).collect();
     let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/plugin-cache");
     let runtime = Runtime::new(&Config::from_pairs([("heddle.plugins.cache-dir", cache)])).unwrap();
-    let parts: [(_, fn(&Runtime)); 4] = [("rate", rate), ("growth", growth), ("native", native), ("largest", largest)];
+    let parts: [(_, fn(&Runtime)); 5] =
+        [("rate", rate), ("growth", growth), ("fit", fit), ("native", native), ("largest", largest)];
     for (name, part) in parts {
         if wanted.is_empty() || wanted.iter().any(|arg| arg == name) {
             part(&runtime);

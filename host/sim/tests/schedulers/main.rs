@@ -4,6 +4,7 @@
 mod capacity;
 mod constraints;
 mod fair;
+mod fits;
 mod gangs;
 mod orders;
 mod random;
@@ -11,6 +12,7 @@ mod reservations;
 mod scene;
 mod settings;
 mod swaps;
+mod victims;
 mod why;
 
 use heddle_core::{
@@ -35,6 +37,35 @@ fn cluster(scheduler: &str, settings: &str) -> Scene {
     for app in ["x", "y", "z"] {
         scene.then(&format!("submit {app} => root.default"));
     }
+    scene
+}
+
+/// In the queue `a`, `old` fills `n1` and then `young` fills `n2`. `y` is in `b`, which is owed half and preempts for it
+/// within a second or two. The scripted plugin of this kind is in use.
+fn contested(scheduler: &str, kind: &str, settings: &str) -> Scene {
+    println!("under {scheduler}, with {settings}");
+    let mut scene = play_apart(&class(scheduler));
+    scene.plugin(kind, settings);
+    scene.then(PREEMPTION).then(
+        r#"capacity root.queues=a,b
+        capacity root.a.capacity=50
+        capacity root.b.capacity=50
+        capacity user-limit-factor=-1
+        capacity maximum-am-resource-percent=1
+        yarn scheduler.fair.preemption=true
+        yarn scheduler.fair.update-interval-ms=100
+        yarn scheduler.fair.waitTimeBeforeKill=1000
+        fair <queue name="a"/><queue name="b"><fairSharePreemptionTimeout>0</fairSharePreemptionTimeout>
+        fair <fairSharePreemptionThreshold>1</fairSharePreemptionThreshold></queue>
+        start
+        node n1
+        submit old queue=a => root.a
+        ask old count=8
+        node n2
+        submit young queue=a => root.a
+        ask young count=8
+        submit y queue=b => root.b"#,
+    );
     scene
 }
 
@@ -74,6 +105,15 @@ impl Scene {
         self.try_ask(app, request).unwrap();
         self.then("wait 0");
         assert_eq!(self.sim().manager.policies.refused_proposals(), 0);
+        self
+    }
+
+    /// Names these nodes in the data `vetoed`.
+    #[track_caller]
+    fn veto(&mut self, numbers: &[u8]) -> &mut Scene {
+        let hosts: Vec<_> = numbers.iter().map(|&number| node(number).host.to_string()).collect();
+        self.1.data().set("vetoed", &hosts.join("\n")).unwrap();
+        assert_eq!(self.then("wait 0").sim().manager.policies.refused_proposals(), 0);
         self
     }
 

@@ -39,9 +39,14 @@ fn new_job(rng: &mut Rng) -> Job {
     Job { request: AskRequest { size, ..request }, steps_left: rng.u32(1..8), losses: 0 }
 }
 
-fn run(seed: u64) {
+/// With `is_judged`, a `fit` plugin scores the nodes, and vetoes some of them for a while.
+fn run(seed: u64, is_judged: bool) {
     let rng = &mut Rng::with_seed(seed);
-    let mut scene = play(SITE);
+    let mut scene = play_apart(SITE);
+    if is_judged {
+        let settings = ["score = 'number'", "score = 'used'", "only-queue = 'root.a'", "reads = 'queue,size,master'"];
+        scene.plugin("fit", &format!("veto-data = 'vetoed'\n{}", rng.choice(settings).unwrap()));
+    }
     if rng.bool() {
         scene.then(PREEMPTION).then("yarn scheduler.fair.preemption=true");
     }
@@ -50,6 +55,7 @@ fn run(seed: u64) {
     for step in 0.. {
         assert!(step < MAX_STEPS, "{} jobs have not ended", jobs.len());
         match rng.u8(..50) {
+            _ if step == BUSY_STEPS && is_judged => _ = scene.veto(&[]),
             _ if step >= BUSY_STEPS && jobs.is_empty() => break,
             _ if step >= BUSY_STEPS => {}
             // Capacity has no queue for what `fifo` admits.
@@ -64,6 +70,10 @@ fn run(seed: u64) {
                 // With more AMs than this under `fifo`, which has no limit on them, no gang might fit.
                 let submission = if rng.bool() && jobs.len() < 4 { managed(queue, 1024) } else { plain };
                 jobs.insert(scene.sim().submit("alice", submission).unwrap(), new_job(rng));
+            }
+            12..16 if is_judged => {
+                let vetoed: Vec<_> = (newest_node - 3..=newest_node).filter(|_| rng.u8(..3) == 0).collect();
+                scene.veto(&vetoed);
             }
             _ => {}
         }
@@ -109,5 +119,10 @@ fn advance(sim: &mut heddle_sim::Sim, app: AppId, job: &mut Job) -> bool {
 
 #[test]
 fn gangs_come_whole_constraints_hold_and_every_job_ends() {
-    heddle_test_seeds::each(0..24, run);
+    heddle_test_seeds::each(0..24, |seed| run(seed, false));
+}
+
+#[test]
+fn that_is_so_under_vetoes_too_and_no_scheduler_proposes_a_vetoed_node() {
+    heddle_test_seeds::each(0..12, |seed| run(seed, true));
 }

@@ -26,12 +26,23 @@ pub const PREEMPTION: &str = "
 ";
 
 /// A scenario in the middle of being played.
-pub struct Scene(pub Player);
+pub struct Scene(pub Player, pub Runtime);
 
 /// Plays the language of `tests/scenarios`, with `preemption KEY=VALUE` as one more setting.
 #[track_caller]
 pub fn play(script: &str) -> Scene {
-    let mut scene = Scene(Player::new(&RUNTIME, Path::new(CONFIGS)).unwrap());
+    play_on(RUNTIME.clone(), script)
+}
+
+/// As [`play`], with plugins' data of its own.
+#[track_caller]
+pub fn play_apart(script: &str) -> Scene {
+    play_on(RUNTIME.apart(), script)
+}
+
+#[track_caller]
+fn play_on(runtime: Runtime, script: &str) -> Scene {
+    let mut scene = Scene(Player::new(&runtime, Path::new(CONFIGS)).unwrap(), runtime);
     scene.then(script);
     scene
 }
@@ -48,6 +59,14 @@ impl Scene {
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::write(self.folder().join(name), content).unwrap();
+    }
+
+    /// Puts the scripted plugin of this kind into the config folder, under the kind's name. `settings` is TOML.
+    pub fn plugin(&self, kind: &str, settings: &str) {
+        let file = format!("{}/../../tests/plugins/dist/{kind}/scripted.wasm", env!("CARGO_MANIFEST_DIR"));
+        std::fs::create_dir_all(self.folder().join("plugins")).unwrap();
+        self.write(&format!("plugins/{kind}.wasm"), std::fs::read(file).unwrap());
+        self.write("heddle.toml", format!("[plugins.{kind}.{kind}.settings]\n{settings}"));
     }
 
     #[track_caller]
