@@ -9,7 +9,10 @@ use std::{env, fs};
 use wit_bindgen_core::Files;
 use wit_bindgen_core::wit_parser::Resolve;
 
-const KINDS: [&str; 5] = ["scheduler", "order", "placement", "health", "executor"];
+const KINDS: [&str; 9] =
+    ["scheduler", "order", "placement", "health", "executor", "fit", "victim", "admission", "launch"];
+/// It has all of a scheduler's optional exports, which the SDKs serve.
+const SCHEDULER_WORLD: &str = "fitting-scheduler-plugin";
 
 /// Adds each file beneath `dir` under a name that starts with `prefix`.
 fn walk(dir: &Path, prefix: &str, found: &mut Vec<(String, PathBuf)>) -> Result<(), Box<dyn Error>> {
@@ -33,15 +36,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         walk(&sdk.join(folder), folder, &mut found)?;
     }
 
+    println!("cargo::rustc-env=SCHEDULER_WORLD={SCHEDULER_WORLD}");
+
+    let interfaces = interfaces(&sdk)?;
     let c = wit_bindgen_c::Opts {
         no_object_file: true,
         rename_world: Some("bindings".into()),
         autodrop_borrows: wit_bindgen_c::Enabled::Yes,
         // Without this, each name would start with `heddle_plugin_`.
-        rename: interfaces(&sdk)?
-            .into_iter()
-            .map(|name| (format!("heddle:plugin/{name}@1.0.0"), name.replace('-', "_")))
-            .collect(),
+        rename: interfaces.iter().map(|name| (format!("heddle:plugin/{name}@1.0.0"), name.replace('-', "_"))).collect(),
         ..Default::default()
     };
     let go = wit_bindgen_go::Opts {
@@ -54,13 +57,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         for (language, mut generator) in [("c", c.build()), ("go", go.build())] {
             let (mut resolve, mut files) = (Resolve::new(), Files::default());
             let (package, _) = resolve.push_dir(sdk.join("wit"))?;
-            let world = resolve.select_world(&[package], Some(&format!("{kind}-plugin")))?;
+            let world = if kind == "scheduler" { SCHEDULER_WORLD.into() } else { format!("{kind}-plugin") };
+            let world = resolve.select_world(&[package], Some(&world))?;
             generator.generate(&mut resolve, world, &mut files)?;
             for (name, content) in files.iter() {
                 let name = format!("bindings/{language}/{kind}/{name}");
                 let path = out.join(&name);
                 fs::create_dir_all(path.parent().ok_or("no folder")?)?;
-                fs::write(&path, with_own_go_packages(str::from_utf8(content)?, kind))?;
+                fs::write(&path, with_own_go_packages(str::from_utf8(content)?, &interfaces))?;
                 found.push((name, path));
             }
         }
@@ -75,10 +79,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// Points generated Go at the packages in `plugin-sdk/languages/go`, so that a build downloads nothing.
-fn with_own_go_packages(source: &str, kind: &str) -> String {
+fn with_own_go_packages(source: &str, interfaces: &[String]) -> String {
     let source = source.replace("go.bytecodealliance.org/pkg/wit/", "policy/build/wit/");
-    ["plugin", kind].iter().fold(source, |source, interface| {
-        let package = format!("export_heddle_plugin_{interface}");
+    interfaces.iter().fold(source, |source, interface| {
+        let package = format!("export_heddle_plugin_{}", interface.replace('-', "_"));
         source.replace(&format!("\"policy/{package}\""), &format!("{package} \"policy/build/heddle\""))
     })
 }

@@ -12,4 +12,5 @@ mod machine;
 mod needs;
 mod networks;
 mod prometheus;
+mod registry;
 mod stores;

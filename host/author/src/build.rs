@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
+use heddle_runtime::Kind;
 
 use crate::component::{encode, encode_with_world, with_borrowed_parameters};
 use crate::{Language, Project, embedded};
@@ -41,12 +42,18 @@ impl Project {
             Language::Python => self.python(&out),
             Language::JavaScript => self.javascript(&out),
         }?;
+        let mut component = fs::read(&out)?;
+        self.about.append_to(&mut component)?;
+        fs::write(&out, component)?;
         fs::rename(out, self.component()).with_context(|| format!("cannot write {}", self.component().display()))?;
         Ok(self.component())
     }
 
     fn world(&self) -> String {
-        format!("{}-plugin", self.kind)
+        match self.kind {
+            Kind::Scheduler => env!("SCHEDULER_WORLD").into(),
+            kind => format!("{kind}-plugin"),
+        }
     }
 
     /// Gives its standard output.
@@ -133,7 +140,8 @@ impl Project {
         let wit = out.with_file_name("wit");
         fs::create_dir(&wit)?;
         for (name, text) in embedded::folder("wit") {
-            fs::write(wit.join(name), text.replace("borrow<round>", "round").replace("borrow<plan>", "plan"))?;
+            let owned = |text: String, handle: &str| text.replace(&format!("borrow<{handle}>"), handle);
+            fs::write(wit.join(name), ["round", "plan", "adjustment"].into_iter().fold(text.to_owned(), owned))?;
         }
         componentize.args(["--sync", "--world", &self.world(), "--module-root", ".", "--wit"]).arg(wit);
         self.run(componentize.arg("--js").arg(format!("build/{}.js", self.kind)).arg("--output").arg(out))?;

@@ -1,6 +1,7 @@
 //! Makes, builds and tests plugins. It needs no cluster and no checkout: the binary carries the WIT, each language's
 //! SDK, and the templates. `docs/writing-plugins.md` is the author's view.
 
+mod about;
 mod build;
 mod cases;
 mod component;
@@ -10,10 +11,11 @@ mod language;
 mod project;
 mod reference;
 mod subject;
-mod workload;
 
-pub use contract::{Check, check};
+pub use about::{About, Setting, ValueType};
+pub use component::Outline;
+pub use contract::{Check, check, replay};
 pub use language::{Language, UnknownLanguage};
 pub use project::Project;
 pub use reference::reference;
-pub use subject::Subject;
+pub use subject::{Purpose, Subject};

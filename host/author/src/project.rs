@@ -1,5 +1,6 @@
 //! An author's folder: its `plugin.toml`, the files that it starts with, and the SDK under `build/`.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{self, Path, PathBuf};
 
@@ -8,7 +9,7 @@ use heddle_runtime::Kind;
 use serde::Deserialize;
 
 use crate::cases::Case;
-use crate::{Language, embedded};
+use crate::{About, Language, Setting, embedded};
 
 const MANIFEST: &str = "plugin.toml";
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
@@ -18,6 +19,7 @@ pub struct Project {
     pub name: String,
     pub kind: Kind,
     pub language: Language,
+    pub(crate) about: About,
     pub(crate) cases: Vec<Case>,
 }
 
@@ -27,6 +29,10 @@ struct Manifest {
     name: String,
     kind: String,
     language: String,
+    license: Option<String>,
+    source: Option<String>,
+    #[serde(default)]
+    settings: BTreeMap<String, Setting>,
     #[serde(default)]
     test: Vec<Case>,
 }
@@ -49,6 +55,23 @@ fn write(path: &Path, text: &str) -> anyhow::Result<()> {
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Where a file of a language's SDK goes under `build/`, if a plugin of `kind` has it. A file or a folder that is named
+/// for a kind is for that kind alone, and such a folder is left out of the path.
+fn sdk_path(file: &str, kind: Kind) -> Option<PathBuf> {
+    let file = Path::new(file.trim_end_matches(".in"));
+    let mut path = PathBuf::new();
+    for folder in file.parent()? {
+        match folder.to_str()?.parse::<Kind>() {
+            Ok(own) if own == kind => {}
+            Ok(_) => return None,
+            Err(_) => path.push(folder),
+        }
+    }
+    let name = file.file_name()?.to_str()?;
+    let own = name.split('.').next()?.trim_start_matches("heddle_").parse::<Kind>();
+    own.ok().is_none_or(|own| own == kind).then(|| path.join(name))
+}
+
 impl Project {
     /// Fills a folder that is new or empty. The plugin takes the folder's name.
     pub fn create(dir: &Path, kind: Kind, language: Language) -> anyhow::Result<Project> {
@@ -58,11 +81,9 @@ impl Project {
         let is_empty = fs::read_dir(dir).map_or(!dir.exists(), |mut entries| entries.next().is_none());
         ensure!(is_empty, "{} exists already, and is not an empty folder", dir.display());
 
-        let cases = embedded::file(&format!("templates/tests/{kind}.toml"));
-        write(
-            &dir.join(MANIFEST),
-            &format!("name = \"{name}\"\nkind = \"{kind}\"\nlanguage = \"{language}\"\n\n{cases}"),
-        )?;
+        let head = embedded::file("templates/common/plugin.toml.in").replace("@NAME@", &name);
+        let head = head.replace("@KIND@", kind.as_str()).replace("@LANGUAGE@", &language.to_string());
+        write(&dir.join(MANIFEST), &format!("{head}\n{}", embedded::file(&format!("templates/tests/{kind}.toml"))))?;
         let source = embedded::file(&format!("templates/{language}/{kind}.{}", language.extension()));
         write(&dir.join(language.source_file()), source)?;
         for (file, text) in embedded::folder(&format!("templates/{language}")) {
@@ -84,13 +105,16 @@ impl Project {
         ensure!(is_small, "{}: it must be a regular file of at most 1 MiB", path.display());
         let text = heddle_config::read_text(&path)?;
         let parse = || {
-            let Manifest { name, kind, language, test } = toml::from_str(&text).map_err(|error| {
-                let line = error.span().map(|span| text[..span.start].matches('\n').count() + 1);
-                anyhow!("{}{}", line.map(|line| format!("line {line}: ")).unwrap_or_default(), error.message())
-            })?;
+            let Manifest { name, kind, language, license, source, settings, test } =
+                toml::from_str(&text).map_err(|error| {
+                    let line = error.span().map(|span| text[..span.start].matches('\n').count() + 1);
+                    anyhow!("{}{}", line.map(|line| format!("line {line}: ")).unwrap_or_default(), error.message())
+                })?;
             check_name(&name)?;
             let (kind, language) = (kind.parse().map_err(anyhow::Error::msg)?, language.parse()?);
-            anyhow::Ok(Project { dir: path::absolute(dir)?, name, kind, language, cases: test })
+            let about = About { license, source, settings };
+            about.check()?;
+            anyhow::Ok(Project { dir: path::absolute(dir)?, name, kind, language, about, cases: test })
         };
         parse().with_context(|| path.display().to_string())
     }
@@ -106,17 +130,9 @@ impl Project {
         let copy = |from: &str, to: &str| {
             embedded::folder(from).try_for_each(|(file, text)| write(&build.join(to).join(file), text))
         };
-        // A file that is named for a kind is for that kind alone, and a view is for a scheduler.
         for (file, text) in embedded::folder(&format!("languages/{language}")) {
-            let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
-            if stem
-                .trim_start_matches("heddle_")
-                .replace("view", "scheduler")
-                .parse()
-                .ok()
-                .is_none_or(|own: Kind| own == self.kind)
-            {
-                write(&build.join(file.trim_end_matches(".in")), text)?;
+            if let Some(file) = sdk_path(file, self.kind) {
+                write(&build.join(file), text)?;
             }
         }
         match language {

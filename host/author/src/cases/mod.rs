@@ -1,23 +1,23 @@
 //! The `[[test]]` tables of a `plugin.toml`. Each puts one situation to the built plugin, whatever its language, and
 //! compares the answer, as a line of text, with `expect`.
 
-use std::collections::BTreeMap;
+mod clock;
+mod hooks;
+mod tables;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path};
 
-use heddle_core::{
-    Allocate, Amounts, AppFacts, AskRequest, Candidate, Error, NodeFacts, NodeId, PartitionKey, Policy, Resources,
-    Submission,
-};
+use heddle_core::{Allocate, AskRequest, Candidate, Error, NodeId, Policy, Submission};
 use heddle_runtime::Kind;
-use heddle_runtime::agent::{Command, ContainerSpec};
-use heddle_runtime::trial::{AppStanding, Key, NodeStanding, OrderTrial};
+use heddle_runtime::agent::{Command, LaunchPlan};
 use serde::Deserialize;
 
+pub use self::clock::{Clock, NOW, UTC};
+pub use self::tables::{App, Device, GPU, Holdings, Node, Usage};
 use crate::Subject;
 
-/// The time in every test: 14 November 2023, as in the simulator.
-pub const NOW: u64 = 1_700_000_000_000;
 const MAX_CONTAINERS: u32 = 100_000;
 
 #[derive(Clone, Deserialize)]
@@ -25,6 +25,10 @@ const MAX_CONTAINERS: u32 = 100_000;
 pub struct Case {
     pub name: String,
     expect: String,
+    now: Option<toml::Value>,
+    zone: Option<String>,
+    #[serde(default)]
+    data: BTreeMap<String, String>,
     #[serde(default)]
     settings: toml::Table,
     #[serde(default)]
@@ -39,117 +43,20 @@ pub struct Case {
     command: Vec<String>,
     #[serde(default)]
     env: BTreeMap<String, String>,
+    #[serde(default)]
+    image: bool,
+    #[serde(default)]
+    usage: Usage,
+    #[serde(default)]
+    cause: PreemptionCause,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Node {
-    pub name: String,
-    pub memory_mb: i64,
-    pub vcores: i64,
-    pub used_memory_mb: i64,
-    pub load_memory_mb: u64,
-    pub load_cores: f32,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct App {
-    pub name: String,
-    pub user: String,
-    pub queue: String,
-    pub tags: Vec<String>,
-    pub priority: i32,
-    /// How many containers it asks for, each of this size.
-    pub count: u32,
-    pub memory_mb: i64,
-    pub vcores: i64,
-    pub expected_run_ms: u64,
-    pub used_memory_mb: i64,
-}
-
-impl Default for Node {
-    fn default() -> Self {
-        Node { name: "node".into(), memory_mb: 8192, vcores: 8, used_memory_mb: 0, load_memory_mb: 0, load_cores: 0.0 }
-    }
-}
-
-impl Default for App {
-    fn default() -> Self {
-        let (queue, tags, priority, expected_run_ms, used_memory_mb) = Default::default();
-        let (name, user) = ("app".into(), "alice".into());
-        App { name, user, queue, tags, priority, count: 1, memory_mb: 1024, vcores: 1, expected_run_ms, used_memory_mb }
-    }
-}
-
-impl Node {
-    pub fn rank(&self, order: &mut OrderTrial) -> Result<Key, String> {
-        let &Node { memory_mb, vcores, load_memory_mb, load_cores, .. } = self;
-        let facts = NodeFacts {
-            host: self.name.as_str().into(),
-            rack: "/default-rack".into(),
-            size: Resources::new(memory_mb, vcores),
-            partition: PartitionKey::DEFAULT,
-            open: true,
-            attributes: BTreeMap::new(),
-        };
-        let (free_memory_mb, free_vcores) = (memory_mb.saturating_sub(self.used_memory_mb), vcores);
-        order.rank_node(
-            facts,
-            NodeStanding { now: NOW, memory_mb, free_memory_mb, vcores, free_vcores, load_memory_mb, load_cores },
-        )
-    }
-}
-
-impl App {
-    pub fn candidate(&self) -> Candidate {
-        let App { name, user, queue, tags, priority, .. } = self.clone();
-        let (groups, kind) = (vec![user.clone()], "YARN".into());
-        Candidate { user, groups, name, kind, tags, queue, priority: Some(priority), lifetime_s: None }
-    }
-
-    pub fn rank(&self, sequence: u64, order: &mut OrderTrial) -> Result<Key, String> {
-        let (Candidate { user, groups, name, kind, tags, .. }, priority) = (self.candidate(), self.priority);
-        let facts = AppFacts {
-            sequence,
-            queue: "root.default".into(),
-            user,
-            groups,
-            name,
-            kind,
-            tags,
-            priority,
-            submitted: NOW,
-            master_size: Resources::new(1024, 1),
-            master_partition: PartitionKey::DEFAULT,
-            unmanaged: true,
-            active: true,
-        };
-        let standing = AppStanding {
-            now: NOW,
-            priority,
-            sequence,
-            submitted: NOW,
-            used_memory_mb: self.used_memory_mb,
-            pending_memory_mb: self.memory_mb.saturating_mul(self.count.into()),
-            dominant_share: self.used_memory_mb as f64 / f64::from(1 << 20),
-        };
-        order.rank_app(facts, standing)
-    }
-}
-
-pub fn container(command: Command, env: Vec<(String, String)>) -> ContainerSpec {
-    ContainerSpec {
-        id: "container_1700000000000_0001_01_000001".into(),
-        user: "alice".into(),
-        memory_mb: 1024,
-        vcores: 1,
-        command,
-        env,
-        work_dir: "/work".into(),
-        log_dir: "/logs".into(),
-        executor: String::new(),
-    }
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum PreemptionCause {
+    #[default]
+    Preemption,
+    NodeShrunk,
 }
 
 fn set_all(subject: &mut Subject, prefix: &str, settings: &toml::Table) {
@@ -165,7 +72,10 @@ fn set_all(subject: &mut Subject, prefix: &str, settings: &toml::Table) {
 }
 
 impl Case {
-    pub fn run(&self, mut subject: Subject) -> Result<(), String> {
+    pub fn run(&self, subject: &Subject) -> Result<(), String> {
+        let zone = self.zone.as_deref().unwrap_or(UTC);
+        let clock = Clock::new(self.now.as_ref(), zone)?;
+        let mut subject = subject.at(clock.now, zone, &self.data)?;
         let dir = tempfile::tempdir().map_err(|cause| format!("cannot make a folder: {cause}"))?;
         subject.config.set("dir", &dir.path().to_string_lossy());
         for (name, text) in &self.files {
@@ -186,12 +96,21 @@ impl Case {
                 .iter()
                 .for_each(|it| subject.config.set(&format!("yarn.scheduler.capacity.root.{it}.capacity"), "1w"));
         }
+        let resources = self.nodes.iter().map(|node| &node.resources).chain(self.apps.iter().map(|app| &app.resources));
+        let resources: BTreeSet<_> = resources.flat_map(BTreeMap::keys).map(String::as_str).collect();
+        if !resources.is_empty() {
+            subject.config.set("yarn.resource-types", &Vec::from_iter(resources).join(","));
+        }
         let answer = match subject.kind() {
             Kind::Scheduler => self.schedule(&subject),
             Kind::Order => self.order(&subject),
             Kind::Placement => self.place(&subject),
             Kind::Health => self.check_health(&subject),
             Kind::Executor => self.plan(&subject),
+            Kind::Fit => self.judge(&subject, &clock),
+            Kind::Victim => self.rank_victims(&subject),
+            Kind::Admission => self.admit(&subject),
+            Kind::Launch => self.adjust(&subject),
         };
         match answer.unwrap_or_else(|cause| format!("error: {cause}")) {
             answer if answer == self.expect => Ok(()),
@@ -206,14 +125,20 @@ impl Case {
             let Candidate { name, queue, tags, priority, .. } = app.candidate();
             let submitted = sim.submit(&app.user, Submission { name, queue, tags, priority, ..Submission::default() });
             let id = submitted.map_err(|refusal| format!("{} is refused: {refusal}", app.name))?;
-            let (size, count) = (Amounts::new(app.memory_mb, app.vcores), app.count.min(MAX_CONTAINERS));
-            let asks = vec![AskRequest { size, count, expected_run_ms: app.expected_run_ms, ..AskRequest::default() }];
+            let asks = vec![AskRequest {
+                size: app.amounts(),
+                count: app.count.min(MAX_CONTAINERS),
+                expected_run_ms: app.expected_run_ms,
+                tags: app.allocation_tags.clone(),
+                gang_timeout_ms: app.gang.then_some(0),
+                ..AskRequest::default()
+            }];
             sim.allocate(id, Allocate { asks, ..Allocate::default() }).map_err(|refusal| refusal.to_string())?;
             apps.push((id, &app.name));
         }
         for node in &self.nodes {
             let id = NodeId { host: node.name.as_str().into(), port: 1 };
-            sim.add_node(&id, "", Amounts::new(node.memory_mb, node.vcores))?;
+            sim.add_node(&id, &node.rack, node.amounts())?;
         }
         sim.wait(1000);
         subject.record(sim.manager.policies.inventory().describe())?;
@@ -229,10 +154,10 @@ impl Case {
     fn order(&self, subject: &Subject) -> Result<String, String> {
         let (mut order, mut ranked) = (subject.as_order()?, Vec::new());
         for (sequence, app) in (1..).zip(&self.apps) {
-            ranked.push((app.rank(sequence, &mut order)?, app.name.as_str()));
+            ranked.push((app.rank(subject.now, sequence, &mut order)?, app.name.as_str()));
         }
         for node in &self.nodes {
-            ranked.push((node.rank(&mut order)?, node.name.as_str()));
+            ranked.push((node.rank(subject.now, &mut order)?, node.name.as_str()));
         }
         ranked.sort_by_key(|(key, _)| (key.first, key.second, key.third));
         Ok(ranked.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(" "))
@@ -253,20 +178,26 @@ impl Case {
 
     fn check_health(&self, subject: &Subject) -> Result<String, String> {
         let agent = subject.in_agent()?;
-        let verdict = agent.complaints(NOW).pop().map_or("healthy".into(), |it| format!("unhealthy: {}", it.report));
+        let verdict =
+            agent.complaints(subject.now).pop().map_or("healthy".into(), |it| format!("unhealthy: {}", it.report));
         subject.record(agent.report()).map(|_| verdict)
     }
 
-    /// The variables that the plan adds or changes come first, as in a shell.
     fn plan(&self, subject: &Subject) -> Result<String, String> {
         let agent = subject.in_agent()?;
-        let plan = agent.plan(container(Command::Argv(self.command.clone()), self.env.clone().into_iter().collect()));
+        let app = self.apps.first().cloned().unwrap_or_default();
+        let plan =
+            agent.plan(app.container(Command::Argv(self.command.clone()), self.env.clone().into_iter().collect()));
         subject.record(agent.report())?;
         let plan =
             plan.map_err(|cause| cause.split_once("refused it: ").map_or(cause.clone(), |(_, why)| why.into()))?;
+        Ok([self.changed_variables(&plan), plan.argv].concat().join(" "))
+    }
+
+    /// In an answer they come before the command, as in a shell.
+    fn changed_variables(&self, plan: &LaunchPlan) -> Vec<String> {
         let changed = plan.env.iter().filter(|&(name, value)| self.env.get(name) != Some(value));
         let dropped = self.env.keys().filter(|name| !plan.env.contains_key(*name)).map(|name| format!("-{name}"));
-        let words = changed.map(|(name, value)| format!("{name}={value}")).chain(dropped).chain(plan.argv.clone());
-        Ok(words.collect::<Vec<_>>().join(" "))
+        changed.map(|(name, value)| format!("{name}={value}")).chain(dropped).collect()
     }
 }

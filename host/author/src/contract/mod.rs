@@ -1,19 +1,25 @@
 //! What every plugin of a kind must do, whatever its policy.
 
-use std::panic::{self, AssertUnwindSafe};
+mod fit;
+mod hooks;
+mod inputs;
+mod scenes;
+mod workload;
 
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+
+use anyhow::{anyhow, ensure};
 use fastrand::Rng;
 use heddle_core::Policy;
-use heddle_runtime::agent::Command;
 use heddle_runtime::trial::{Key, QueueStanding};
-use heddle_runtime::{Kind, PluginInfo};
+use heddle_runtime::{Kind, PluginInfo, SavedFault};
 
-use crate::cases::{self, App, NOW, Node};
-use crate::{Project, Subject, workload};
-
-const INPUTS: u64 = 200;
-/// Text that users really send, and that parsers trip on.
-const TEXTS: [&str; 10] = ["", "etl", "a b", "=", "x:", ":9", "deadline:soon", "名前", "root.default", "'\"$(x)\\%s"];
+pub use self::fit::FitCheck;
+pub use self::hooks::{adjust, review};
+use self::inputs::{INPUTS, amount, app};
+use crate::cases::{App, NOW, Node};
+use crate::{Project, Subject};
 
 pub struct Check {
     pub name: String,
@@ -32,6 +38,9 @@ pub fn check(
     let rng = &mut Rng::with_seed(1);
     match subject.kind() {
         Kind::Scheduler => {
+            report("keeps its turns short", unless_spinning(|| scenes::busy_turns(subject)).map(cost));
+            report("leaves no user waiting beside idle room", unless_spinning(|| scenes::idle_room(subject)).map(cost));
+            report("keeps gangs from blocking each other", unless_spinning(|| scenes::rival_gangs(subject)).map(cost));
             for seed in seeds {
                 report(
                     &format!("serves workload {seed}, with rebuilds"),
@@ -43,10 +52,29 @@ pub fn check(
         Kind::Placement => report("decides on any submission", placement(subject, rng).map(cost)),
         Kind::Health => report("gives a verdict each time", health(subject).map(cost)),
         Kind::Executor => report("plans or refuses any container", executor(subject, rng).map(cost)),
+        Kind::Fit => report("gives verdicts that hold", fit::check(subject, rng).map(cost)),
+        Kind::Victim => report("gives any container a cost", hooks::victim(subject, rng).map(cost)),
+        Kind::Admission => report("decides on any job or ask", hooks::admission(subject, rng).map(cost)),
+        Kind::Launch => report("adjusts or refuses any container", hooks::launch(subject, rng).map(cost)),
     }
     for case in project.iter().flat_map(|project| &project.cases) {
-        report(&case.name, unless_spinning(|| case.run(subject.clone())).map(|()| String::new()));
+        report(&case.name, unless_spinning(|| case.run(subject)).map(|()| String::new()));
     }
+}
+
+/// Gives the plugin what led to the fault that a daemon saved in `file`. It need not be the build that had the fault.
+pub fn replay(subject: &Subject, file: &Path) -> anyhow::Result<Check> {
+    let fault = SavedFault::read(file).map_err(|cause| anyhow!("{}: {cause}", file.display()))?;
+    let (saved, own) = (fault.kind, subject.kind());
+    ensure!(saved == own, "{}: it is the fault of a plugin of the kind {saved}, not {own}", file.display());
+    let build =
+        if fault.digest == subject.plugin.digest { "this is the build that had it" } else { "this is another build" };
+    let outcome = match subject.replay(&fault) {
+        Ok(None) => Ok(format!("{build}; it was: {}", fault.cause)),
+        Ok(Some(cause)) => Err(format!("it fails again: {cause}")),
+        Err(cause) => Err(format!("it does not start with the saved settings: {cause}")),
+    };
+    Ok(Check { name: format!("gets past the saved fault of {}", fault.name), outcome })
 }
 
 /// The simulator panics if a scheduler asks for turns without end, where a manager would only waste a processor.
@@ -63,39 +91,12 @@ fn cost(PluginInfo { stats, .. }: PluginInfo) -> String {
     format!("{calls} calls of {mean:.1?} each, {memory_mb} MiB{}", refused.unwrap_or_default())
 }
 
-fn text(rng: &mut Rng) -> String {
-    if rng.u8(..20) == 0 { "long".repeat(250) } else { TEXTS[rng.usize(..TEXTS.len())].into() }
-}
-
-fn amount(rng: &mut Rng) -> i64 {
-    [0, 1, 1024, 65_536, 1 << 30][rng.usize(..5)]
-}
-
-fn app(rng: &mut Rng) -> App {
-    App {
-        name: text(rng),
-        user: text(rng),
-        queue: text(rng),
-        tags: (0..rng.u8(..4)).map(|_| text(rng)).collect(),
-        priority: [0, 1, -1, i32::MAX][rng.usize(..4)],
-        count: rng.u32(..1000),
-        used_memory_mb: amount(rng),
-        ..App::default()
-    }
-}
-
 fn order(subject: &Subject, rng: &mut Rng) -> Result<PluginInfo, String> {
     let (mut order, mut rebuilt) = (subject.as_order()?, subject.as_order()?);
     let rank = |key: &Key| (key.first, key.second, key.third);
     for sequence in 0..INPUTS {
         let (app, used_memory_mb, fraction) = (app(rng), amount(rng), |rng: &mut Rng| f64::from(rng.u8(..5)) / 4.0);
-        let node = Node {
-            name: text(rng),
-            memory_mb: amount(rng),
-            vcores: amount(rng),
-            load_cores: rng.f32(),
-            ..Node::default()
-        };
+        let node = inputs::node(rng);
         let (used, pending, guaranteed) = (fraction(rng), fraction(rng), fraction(rng));
         let queue = QueueStanding {
             now: NOW,
@@ -108,15 +109,16 @@ fn order(subject: &Subject, rng: &mut Rng) -> Result<PluginInfo, String> {
         };
         let busier_app = App { used_memory_mb: app.used_memory_mb + 1024, count: app.count / 2, ..app.clone() };
         let keys = [
-            ("an application", app.rank(sequence, &mut order), busier_app.rank(sequence, &mut order)),
-            ("a node", node.rank(&mut order), Node { used_memory_mb, ..node.clone() }.rank(&mut order)),
+            ("an application", app.rank(NOW, sequence, &mut order), busier_app.rank(NOW, sequence, &mut order)),
+            ("a node", node.rank(NOW, &mut order), Node { used_memory_mb, ..node.clone() }.rank(NOW, &mut order)),
             (
                 "a queue",
                 order.rank_queue("root.a", queue),
                 order.rank_queue("root.a", QueueStanding { used: used + 0.1, ..queue }),
             ),
         ];
-        let again = [app.rank(sequence, &mut rebuilt), node.rank(&mut rebuilt), rebuilt.rank_queue("root.a", queue)];
+        let again =
+            [app.rank(NOW, sequence, &mut rebuilt), node.rank(NOW, &mut rebuilt), rebuilt.rank_queue("root.a", queue)];
         for ((what, key, when_busier), again) in keys.into_iter().zip(again) {
             let failed = |cause| format!("it failed on {what}: {cause}");
             let (key, when_busier, again) =
@@ -166,9 +168,7 @@ fn health(subject: &Subject) -> Result<PluginInfo, String> {
 fn executor(subject: &Subject, rng: &mut Rng) -> Result<PluginInfo, String> {
     let agent = subject.in_agent()?;
     for _ in 0..INPUTS {
-        let words = ["env".into()].into_iter().chain((0..rng.u8(..4)).map(|_| text(rng))).collect::<Vec<_>>();
-        let command = if rng.bool() { Command::Argv(words) } else { Command::Shell(words.join(" ")) };
-        let container = cases::container(command, (0..rng.u8(..4)).map(|n| (format!("V{n}"), text(rng))).collect());
+        let container = inputs::container(&App::default(), rng);
         let plan = agent.plan(container.clone());
         subject.record(agent.report()).map_err(|cause| format!("{cause}, on {container:?}"))?;
         if let Some(cause) = plan.err().filter(|cause| !cause.contains("refused it: ")) {
