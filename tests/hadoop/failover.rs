@@ -124,10 +124,13 @@ fn only_a_manager_that_can_write_is_active_and_work_goes_on_throughout() {
             [&include_bytes!("../../plugins/dist/order/fifo.wasm")[..], &[0, 0x80, 0x80, 0x60], &vec![0; 3 << 19]];
         pair.site.sandbox.write("fifo.wasm", order.concat());
         pair.site.heddle(&["plugin", "install", "fifo.wasm"]).success();
+        pair.site.sandbox.write("feed.txt", "cheap");
+        pair.site.heddle(&["plugin", "data", "set", "feed", "feed.txt"]).success();
         let serves = |plugin: &Value| plugin["installed"] == true && plugin["active"] == true;
 
         a_frozen_leader_that_wakes_changes_nothing(&pair, &id);
         assert!(pair.site.list(&["plugin", "list"]).iter().any(serves), "the installed plugin was lost");
+        assert_eq!(pair.site.heddle(&["plugin", "data", "get", "feed"]).success(), "cheap");
         one_that_is_fenced_steps_down_every_time(&pair);
         without_zookeeper_submissions_are_refused(&mut pair);
 

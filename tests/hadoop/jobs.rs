@@ -1,14 +1,14 @@
 //! Spark, MapReduce and Flink, each as it is released.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use heddle_test_support::browser::Browser;
 use heddle_test_support::http::get;
-use heddle_test_support::isolation::{isolated, tool};
-use heddle_test_support::{Process, Sandbox, source, text, until};
+use heddle_test_support::isolation::{is_isolated, isolated, tool};
+use heddle_test_support::{Process, Sandbox, fetch, fixture, source, succeed, text, until};
 
 use crate::site::{QUICK_JVM, Site, WEB, assert_has};
 
@@ -49,15 +49,42 @@ pub fn assert_sums(site: &Site, job: Process) {
     site.heddle(&["admin", "audit"]).success();
 }
 
+/// Builds one of `examples/plugins`, before the test loses its network, and gives the component's path.
+fn example(name: &str) -> String {
+    let dir = source("examples/plugins").join(name);
+    if !is_isolated() {
+        let (sandbox, path) = (Sandbox::new(), format!("{}:{}", fetch("languages", &[]), env::var("PATH").unwrap()));
+        let mut build = sandbox.command(&["plugin", "build"]);
+        succeed(build.arg(&dir).env("PATH", path).env("CARGO_TARGET_DIR", source("target/wasm")));
+    }
+    format!("{}/build/{name}.wasm", dir.display())
+}
+
 #[test]
-fn spark_runs_in_cluster_mode_and_shows_its_page() {
+fn spark_runs_in_cluster_mode_on_the_nodes_that_a_price_feed_allows_and_shows_its_page() {
     Browser::fetch();
+    let price_feed = example("price-feed");
     isolated(&["spark"], || {
-        let site = Site::start(&[]);
-        let _agents = [(); 2].map(|()| site.add_agent(&[]));
+        let site = Site::start(&[("heddle.plugins.fit.price-feed.settings.max-price", "5")]);
+        // With no plugin, the nodes take containers in turn, from the first.
+        let [_dear, cheap @ ..] = ["dear", "cheap", "cheap"].map(|price| {
+            site.add_agent(&[
+                ("yarn.nodemanager.node-attributes.provider", "config"),
+                (
+                    "yarn.nodemanager.node-attributes.provider.configured-node-attributes",
+                    &format!("type,STRING,{price}"),
+                ),
+            ])
+        });
+        site.heddle(&["plugin", "install", &price_feed]).success();
+        site.sandbox.write("prices.txt", "cheap 1\ndear 9\n");
+        site.heddle(&["plugin", "data", "set", "prices", "prices.txt"]).success();
         let job = spark_submit(&site, "cluster", &["executor.instances=2", "executor.memory=2g"]);
         site.await_lines("shuffled", 1);
-        assert_eq!(BTreeSet::from_iter(site.running_containers().iter().map(|it| text(&it["node_id"]))).len(), 2);
+        assert_eq!(
+            BTreeSet::from_iter(site.running_containers().iter().map(|it| text(&it["node_id"]))),
+            BTreeSet::from_iter(cheap.iter().map(|agent| agent.address.as_str()))
+        );
 
         let app = site.await_app("sums", "RUNNING");
         let root = format!("/proxy/{}", text(&app["id"]));
@@ -89,7 +116,10 @@ fn spark_in_client_mode_allocates_dynamically_and_survives_a_killed_executor_and
             "exec java {QUICK_JVM} -cp '{}/pyspark/jars/*' org.apache.spark.deploy.ExternalShuffleService",
             tool("spark")
         );
-        let site = Site::start(&[]);
+        // Spark knows its executors' containers although a plugin has made them larger than it asked.
+        let sandbox = Sandbox::new();
+        sandbox.write("manager/plugins/roomy.wasm", fs::read(fixture("admission")).unwrap());
+        let site = Site::start_in(sandbox, &[("heddle.plugins.admission.roomy.settings.ask-memory-mb", "1536")]);
         let _agent = site.add_agent(&[
             ("yarn.nodemanager.aux-services", "spark_shuffle"),
             ("heddle.aux-services.spark_shuffle.command", &shuffle),
@@ -109,6 +139,9 @@ fn spark_in_client_mode_allocates_dynamically_and_survives_a_killed_executor_and
         swap_to(&site, "fair");
         site.sandbox.write("reduce", "");
         let second = site.await_lines("reduces", 1).remove(0);
+        let executor = site.running_containers().into_iter().find(|container| container["id"] == *second).unwrap();
+        assert_eq!(executor["size"]["memory_mb"], 1536);
+        assert_has(text(&site.await_app("sums", "RUNNING")["amendments"][0]), &["roomy", "1536"]);
         swap_to(&site, "fifo");
         site.heddle(&["container", "signal", &second, "kill"]).success();
         let third = site.await_lines("reduces", 2).remove(1);
@@ -116,7 +149,9 @@ fn spark_in_client_mode_allocates_dynamically_and_survives_a_killed_executor_and
         site.sandbox
             .write("manager/plugins/capacity.wasm", fs::read(source("plugins/dist/scheduler/capacity.wasm")).unwrap());
         until("the new scheduler serves", || {
-            site.list(&["plugin", "list"]).iter().any(|plugin| plugin["active"] == true && plugin["file"] != "")
+            site.list(&["plugin", "list"])
+                .iter()
+                .any(|plugin| plugin["kind"] == "scheduler" && plugin["active"] == true && plugin["file"] != "")
         });
         assert_sums(&site, job);
 

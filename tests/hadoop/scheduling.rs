@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use heddle_test_support::http::{get, request, send};
 use heddle_test_support::isolation::isolated;
-use heddle_test_support::{Keys, text, until};
+use heddle_test_support::{Keys, Sandbox, fixture, text, until};
 use serde_json::{Value, json};
 
 use crate::site::{Site, WEB, assert_has};
@@ -45,6 +45,18 @@ fn anti_affinity_holds_through_the_loss_of_a_node() {
         let [kept, lost, new] = [&kept, &lost, &new].map(|agent| format!("{} [db]", agent.address));
         assert!(lines[..2].contains(&&*kept) && lines[..2].contains(&&*lost) && lines[2] == new, "{output}");
         assert_has(lines[3], &["contradicts"]);
+    });
+}
+
+#[test]
+fn an_am_is_refused_an_ask_that_a_plugin_would_make_smaller() {
+    isolated(&["shaded", "programs"], || {
+        let sandbox = Sandbox::new();
+        sandbox.write("manager/plugins/stingy.wasm", fs::read(fixture("admission")).unwrap());
+        let site = Site::start_in(sandbox, &[("heddle.plugins.admission.stingy.settings.max-memory-mb", "256")]);
+        let _agent = site.add_agent(&[]);
+        let output = site.launch(site.java("shaded").args(["Plans", "apart"])).wait();
+        assert_has(&output.stderr, &["InvalidResourceRequestException", "stingy"]);
     });
 }
 

@@ -17,7 +17,7 @@ pub fn built(name: &'static str) -> PathBuf {
     dir.join(format!("build/{name}.wasm"))
 }
 
-fn in_service(cluster: &Cluster, name: &str, holds: impl Fn(&Value) -> bool) {
+pub fn in_service(cluster: &Cluster, name: &str, holds: impl Fn(&Value) -> bool) {
     let plugin = eventually(&format!("{name} serves"), || {
         let mut plugins = cluster.list(&["plugin", "list"]).into_iter();
         plugins.find(|plugin| plugin["name"] == name && plugin["active"] == true && holds(plugin))

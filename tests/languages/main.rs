@@ -3,6 +3,8 @@
 mod examples;
 mod fit;
 mod manual;
+mod matrix;
+mod policies;
 mod swaps;
 mod templates;
 

@@ -8,10 +8,15 @@ use heddle_test_support::{Sandbox, source};
 use crate::{author, with_tools};
 
 const KINDS: [&str; 5] = ["scheduler", "order", "placement", "health", "executor"];
+pub const HOOKS: [&str; 4] = ["fit", "victim", "admission", "launch"];
+
+pub fn new(language: &str, kind: &str) -> PathBuf {
+    new_named(&format!("{language}-{kind}"), language, kind)
+}
 
 /// The project stays, for `lint`.
-fn new(language: &str, kind: &str) -> PathBuf {
-    let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("languages/{language}-{kind}"));
+pub fn new_named(name: &str, language: &str, kind: &str) -> PathBuf {
+    let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("languages").join(name);
     let _ = fs::remove_dir_all(&dir);
     author(&["new", "--kind", kind, "--lang", language], &dir);
     if language == "rust" {
@@ -21,14 +26,14 @@ fn new(language: &str, kind: &str) -> PathBuf {
     dir
 }
 
-fn passes_its_tests(dir: &Path) {
+pub fn passes_its_tests(dir: &Path) {
     let report = author(&["test", "--seed", "1"], dir);
     let cases = fs::read_to_string(dir.join("plugin.toml")).unwrap().matches("[[test]]").count();
     assert!(cases > 0 && report.lines().filter(|line| line.starts_with("ok ")).count() == 1 + cases, "{report}");
 }
 
 fn all_kinds_pass(language: &str) {
-    KINDS.iter().for_each(|kind| passes_its_tests(&new(language, kind)));
+    KINDS.iter().chain(&HOOKS).for_each(|kind| passes_its_tests(&new(language, kind)));
 }
 
 #[test]
@@ -51,9 +56,11 @@ fn the_javascript_templates_work() {
     all_kinds_pass("js");
 }
 
-/// Each has an interpreter of its own to compile. The example runs as a placement rule, and `lint` checks them all.
+/// Each has an interpreter of its own to compile. `lint` checks them all, `matrix` runs those of the hooks, and the
+/// examples run as a placement and a fit.
 #[test]
 fn the_python_scheduler_template_works() {
+    HOOKS.iter().for_each(|kind| drop(new("python", kind)));
     passes_its_tests(&KINDS.map(|kind| new("python", kind))[0]);
 }
 
