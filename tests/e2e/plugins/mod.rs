@@ -1,10 +1,17 @@
 //! Plugins that are replaced, or that misbehave, while jobs run. Their source is in `tests/plugins`.
 
+mod admitting;
 mod arrivals;
 mod checking;
+mod data;
+mod fitting;
 mod installing;
+mod launching;
 mod misbehaving;
+mod rollouts;
 mod shadows;
+mod undoing;
+mod victims;
 
 use std::fs;
 
@@ -86,11 +93,10 @@ fn await_started(job: &Process, tasks: usize) {
     until(&format!("{tasks} tasks have started"), || started(&job.stdout()) >= tasks);
 }
 
-/// The queue `default` may use half of the cluster.
+/// Under `capacity`, one user of the queue `default` may have half of the cluster.
 const TWO_QUEUES: Keys = &[
     ("yarn.scheduler.capacity.root.queues", "default,other"),
     ("yarn.scheduler.capacity.root.default.capacity", "50"),
-    ("yarn.scheduler.capacity.root.default.maximum-capacity", "50"),
     ("yarn.scheduler.capacity.root.other.capacity", "50"),
     ("yarn.scheduler.capacity.maximum-am-resource-percent", "1"),
 ];

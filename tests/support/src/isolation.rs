@@ -42,10 +42,15 @@ pub fn tool(name: &str) -> String {
     fetch("hadoop", &[name])
 }
 
+/// Whether this is the second run of a test that calls [`isolated`], which has no network.
+pub fn is_isolated() -> bool {
+    env::var_os(INSIDE).is_some()
+}
+
 /// Fetches `tools`, and runs the calling test again on a host named `localhost` that has only a loopback network. There
 /// every default port is free, and nothing can reach the JVMs that listen on every interface.
 pub fn isolated(tools: &[&str], test: impl FnOnce()) {
-    if env::var_os(INSIDE).is_some() {
+    if is_isolated() {
         return test();
     }
     tools.iter().for_each(|name| _ = tool(name));

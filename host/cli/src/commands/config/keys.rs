@@ -147,14 +147,17 @@ const SCHEDULING: &[Key] = &[
 
 #[rustfmt::skip]
 const PLUGINS: &[Key] = &[
-    ("heddle.plugins.KIND.use", "[By the files](plugins.md#dropping-a-file)", "Names the `scheduler` or the `executor`, or lists the `placement` or `health` plugins in order."),
+    ("heddle.plugins.KIND.use", "[By the files](plugins.md#dropping-a-file)", "Names the `scheduler` or the `executor`, or lists in order the plugins of any other kind but `order`."),
     ("heddle.plugins.KIND.NAME.settings.*", "", "Handed to the plugin, which judges them."),
     ("heddle.plugins.KIND.NAME.grants", "What a bundled plugin of that name needs", "A plugin that needs one that is not listed is refused."),
     ("heddle.plugins.KIND.NAME.deadline-ms", "", "For each call. Starting may take ten times as long."),
     ("heddle.plugins.KIND.NAME.memory-mb", "512 for a scheduler, else 64", "For all of an instance's memories and tables."),
     ("heddle.plugins.KIND.NAME.reply-mb", "", "For one reply, or the arguments of one call to the host."),
     ("heddle.plugins.KIND.NAME.log-lines-per-s", "", "Further lines are dropped."),
-    ("heddle.plugins.KIND.NAME.watchdog-ms", "", "How long a new scheduler may [neglect an ask](plugins.md#faults). 0 turns it off."),
+    ("heddle.plugins.KIND.NAME.watchdog-ms", "", "How long a scheduler may [neglect an ask](plugins.md#the-watchdog). 0 turns it off."),
+    ("heddle.plugins.KIND.NAME.slow-turn-ms", "100", "The CPU time that a scheduler's turn may take, besides 1 ms for each accepted proposal. 0 for no limit."),
+    ("heddle.plugins.time-zone", "The machine's", "The zone of plugins' [local time](hooks.md#local-time), such as `Europe/Paris`."),
+    ("heddle.fit.max-verdicts", "", "How many verdicts of `fit` plugins the manager keeps. Each class of asks needs one for each node, and further classes take turns."),
     ("heddle.plugins.trusted-digests", "", "The SHA-256 of each plugin that may be loaded."),
     ("heddle.plugins.trusted-keys", "", "Minisign keys whose plugins may be loaded."),
     ("heddle.plugins.cache-dir", "`$XDG_CACHE_HOME/heddle`, or `~/.cache/heddle`", "Where compiled plugins are kept."),
@@ -349,6 +352,7 @@ const SIZE: &[Key] = &[
     ("heddle.agent.devices.NAME.resource", "NAME", "The resource that another kind of device counts as."),
     ("heddle.agent.devices.NAME.variable", "", "The variable in which a container gets its indexes."),
     ("heddle.agent.devices.NAME.files", "", "The file of each device."),
+    ("heddle.agent.devices.NAME.attributes", "What sysfs says", "For each device, the `NAME=VALUE` pairs that `fit` plugins see, with spaces between."),
 ];
 
 #[rustfmt::skip]
@@ -430,6 +434,8 @@ const LIMITS: &[Key] = &[
 
 #[rustfmt::skip]
 const HEALTH: &[Key] = &[
+    ("heddle.health.max-unhealthy-percent", "", "For the manager: the share of the nodes, rounded up, that [any one check](health.md#a-check-that-fails-everywhere) may take out."),
+    ("heddle.health.unlimited-checks", "`disks`", "For the manager: the checks that may take out any number, or `none`."),
     ("yarn.nodemanager.disk-health-checker.interval-ms", "", "How often every health plugin runs."),
     ("yarn.nodemanager.disk-health-checker.enable", "`true`", "Whether disks are checked."),
     ("yarn.nodemanager.disk-health-checker.min-healthy-disks", "0.25", "The share of the local folders, and of the log folders, that must be good."),
