@@ -1,5 +1,6 @@
 //! Owns the policies that come with Heddle: the built plugins, what each is granted, which of YARN's classes and files
-//! each stands for, and the rankings that hold where no plugin tells two things apart. It runs no plugin and reads no config.
+//! each stands for, and the rankings that hold where no plugin tells two things apart. It runs no plugin and reads no
+//! config.
 //!
 //! A plugin cannot publish these facts itself. They go with its name, and hold for a site's file that takes that name.
 

@@ -1,4 +1,4 @@
-//! What an operator can set about the core. Where YARN has a default, this has the same, but for `application_fail_fast`.
+//! What an operator can set about the core. YARN's defaults are kept, but for `application_fail_fast`.
 
 use crate::ResourceTypes;
 use crate::machine::NodeState;

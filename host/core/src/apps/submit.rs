@@ -70,8 +70,8 @@ impl Cluster {
         AppId { cluster: self.recovery.started, number: self.apps.next_number() }
     }
 
-    /// An application that the scheduler or an `admission` plugin rejects stays on record as failed, as in YARN. Any other refusal leaves no
-    /// trace.
+    /// An application that the scheduler or an `admission` plugin rejects stays on record as failed, as in YARN. Any
+    /// other refusal leaves no trace.
     pub fn submit(
         &mut self,
         policy: &mut dyn Policy,

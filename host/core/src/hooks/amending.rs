@@ -22,6 +22,9 @@ pub(crate) struct Requested {
     expected_run_ms: u64,
 }
 
+/// One for each of the requests in a call: `None` unless the plugins have reviewed it.
+type AsSent = Vec<Option<Box<Requested>>>;
+
 /// A job that the plugins have accepted.
 pub(crate) struct Reviewed {
     pub before: JobReview,
@@ -103,7 +106,7 @@ impl Cluster {
         app: AppKey,
         requests: &mut [AskRequest],
         keeps_size: bool,
-    ) -> Result<(Vec<Option<Box<Requested>>>, Vec<Amended>), Error> {
+    ) -> Result<(AsSent, Vec<Amended>), Error> {
         let (mut sent, mut notes) = (vec![None; requests.len()], Vec::new());
         if !self.has_reviewers() {
             return Ok((sent, notes));

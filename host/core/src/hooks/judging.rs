@@ -128,7 +128,7 @@ impl Cluster {
         }
     }
 
-    /// The last check before an allocation, for a node that the kept verdict allows. Gives the devices that were chosen.
+    /// The last check before an allocation on a node that the kept verdict allows. Gives the chosen devices.
     pub(crate) fn confirm_verdict(&mut self, class: ClassKey, node: NodeKey) -> Result<Vec<String>, Refusal> {
         let classes = &self.hooks.classes;
         if classes.is_fresh(class, node, self.clock.now()) {
@@ -272,15 +272,24 @@ impl Cluster {
     }
 
     fn fit_ask(&self, key: AskKey) -> FitAsk {
-        let ask = &self.asks[key];
-        let whole = FitAsk {
-            app: Application::from(&*self.apps[ask.facts.app].record.facts),
-            size: ask.facts.size,
-            master: ask.facts.master,
-            expected_run_ms: ask.facts.expected_run_ms,
-            allocation_tags: ask.terms.as_ref().map_or_else(Vec::new, |terms| terms.tags.to_vec()),
-        };
-        whole.only(self.hooks.classes.reads)
+        let (ask, reads) = (&self.asks[key], self.hooks.classes.reads);
+        let app = &self.apps[ask.facts.app].record.facts;
+        let terms = ask.terms.as_ref().filter(|_| reads.has(Fact::AllocationTags));
+        FitAsk {
+            app: Application {
+                user: reads.show(Fact::User, &app.user),
+                groups: reads.show(Fact::Groups, &app.groups),
+                queue: reads.show(Fact::Queue, &app.queue),
+                name: reads.show(Fact::Name, &app.name),
+                kind: reads.show(Fact::Kind, &app.kind),
+                tags: reads.show(Fact::Tags, &app.tags),
+                priority: reads.show(Fact::Priority, &app.priority),
+            },
+            size: reads.show(Fact::Size, &ask.facts.size),
+            master: reads.show(Fact::Master, &ask.facts.master),
+            expected_run_ms: reads.show(Fact::ExpectedRun, &ask.facts.expected_run_ms),
+            allocation_tags: terms.map_or_else(Vec::new, |terms| terms.tags.to_vec()),
+        }
     }
 
     fn fit_node(&self, key: NodeKey) -> FitNode {

@@ -4,16 +4,16 @@ use crate::hooks::Veto;
 use crate::{AskKey, Cluster, Explanation, NodeKey, fit};
 
 impl Cluster {
-    /// `None` if a node that is not vetoed has room, or if no vetoed node would help. With `even_if_full`, a vetoed node
-    /// counts though it has no room either.
+    /// `None` if a node that is not vetoed has room, or if no vetoed node would help. With `even_if_full`, a vetoed
+    /// node counts though it has no room either.
     pub(super) fn explain_vetoes(&self, key: AskKey, even_if_full: bool) -> Option<Explanation> {
         let (ask, classes) = (&self.asks[key], &self.hooks.classes);
         let class = ask.class?;
         if classes[class].verdicts.is_none() {
             let (placed, waiting) = (classes.placed().len(), classes.waiting_count());
             let message = format!(
-                "The fit plugins have yet to judge it. Verdicts are kept for {placed} classes of asks, and {waiting} more \
-                 wait for their turn."
+                "The fit plugins have yet to judge it. Verdicts are kept for {placed} classes of asks, and \
+                 {waiting} more wait for their turn."
             );
             return Some(Explanation::new("unjudged", message, "heddle.fit.max-verdicts"));
         }

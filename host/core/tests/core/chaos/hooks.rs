@@ -1,5 +1,5 @@
-//! More moves: `fit` plugins that come, go and change their minds, devices, queues' maximums and health checks. What the
-//! ledger allows and tells the scheduler is held to the plugin's rule, worked out afresh.
+//! More moves: `fit` plugins that come, go and change their minds, devices, queues' maximums and health checks.
+//! What the ledger allows and tells the scheduler is held to the plugin's rule, worked out afresh.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
