@@ -67,14 +67,18 @@ impl Policies {
         Ok(self.refresh_amended(cluster, config, &amendments).amending(amendments, only_check))
     }
 
-    /// The groups of keys that are the scheduler's alone. Single keys that it reads may be the manager's too.
-    fn amendable_prefixes(&self) -> Result<Vec<String>, heddle_core::Error> {
-        let manifest = self.scheduler.as_ref().and_then(|scheduler| scheduler.module().manifest.get());
-        let manifest =
-            manifest.ok_or_else(|| heddle_core::Error::Unavailable("the scheduler is being rebuilt".into()))?;
+    /// The groups of keys that only the scheduler, or the site's, reads. Single keys may be the manager's too.
+    pub fn amendable_prefixes(&self) -> Result<Vec<String>, heddle_core::Error> {
+        let scheduler = self.scheduler.as_ref();
+        let scheduler =
+            scheduler.ok_or_else(|| heddle_core::Error::Unavailable("the scheduler is being rebuilt".into()))?;
+        let manifests = [scheduler.module(), scheduler.site_module()].into_iter().filter_map(|it| it.manifest.get());
         let is_own = |prefix: &&String| {
             prefix.ends_with('.') && (prefix.starts_with("yarn.scheduler.") || prefix.contains(".monitor."))
         };
-        Ok(manifest.hadoop_prefixes.iter().filter(is_own).cloned().collect())
+        let mut prefixes = Vec::from_iter(manifests.flat_map(|it| &it.hadoop_prefixes).filter(is_own).cloned());
+        prefixes.sort();
+        prefixes.dedup();
+        Ok(prefixes)
     }
 }

@@ -14,9 +14,18 @@ wasmtime::component::bindgen!({
             import heddle:plugin/queue-tree@1.0.0;
             import heddle:plugin/probes@1.0.0;
             import heddle:plugin/plans@1.0.0;
+            import heddle:plugin/site@1.0.0;
+            import heddle:plugin/facts@1.0.0;
+            import heddle:plugin/fits@1.0.0;
+            import heddle:plugin/verdicts@1.0.0;
+            import heddle:plugin/victims@1.0.0;
+            import heddle:plugin/reviews@1.0.0;
+            import heddle:plugin/launches@1.0.0;
             export heddle:plugin/plugin@1.0.0;
         }",
     imports: { default: trappable },
+    // Saved faults hold these types, since the contract never changes one.
+    additional_derives: [serde::Serialize, serde::Deserialize],
 });
 
 pub use exports::heddle::plugin::plugin;
@@ -40,8 +49,13 @@ macro_rules! kinds {
 kinds! {
     scheduler "scheduler-plugin",
     planner "planning-scheduler-plugin",
+    fitting "fitting-scheduler-plugin",
     order "order-plugin",
     placement "placement-plugin",
     health "health-plugin",
     executor "executor-plugin",
+    fit "fit-plugin",
+    victim "victim-plugin",
+    admission "admission-plugin",
+    launch "launch-plugin",
 }

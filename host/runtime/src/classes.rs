@@ -1,11 +1,13 @@
 //! Chooses the scheduler and the placement rules for a Hadoop folder, and points them to its files.
 
+use std::sync::Arc;
+
 use heddle_bundled::schedulers;
 use heddle_config::{Config, Error};
 
 use crate::Kind;
 use crate::library::Library;
-use crate::module::Source;
+use crate::module::{Module, Source};
 
 const CLASS_KEY: &str = "yarn.resourcemanager.scheduler.class";
 
@@ -34,12 +36,21 @@ impl Library {
         self.preference(config, Kind::Scheduler, named_by_class(config).unwrap_or(schedulers::DEFAULT))
     }
 
-    /// Without the bundled ones that the scheduler ignores, unless those are listed.
+    /// The bundled scheduler whose files define the site's queues. It goes by the config alone, so that no install,
+    /// rollback or stand-in changes it.
+    pub fn site_scheduler(&self, config: &Config) -> Result<&Arc<Module>, Error> {
+        let named = config.list("heddle.plugins.scheduler.use");
+        let mut names = named.iter().map(String::as_str).chain(named_by_class(config)).chain([schedulers::DEFAULT]);
+        let bundled = names.find_map(|name| self.bundled_version(Kind::Scheduler, name));
+        bundled.ok_or_else(|| Error::new(None, None, self.no_such(Kind::Scheduler, schedulers::DEFAULT)))
+    }
+
+    /// Without the bundled ones that the site's scheduler ignores, unless those are listed.
     pub fn placement_rules(&self, config: &Config) -> Result<Vec<String>, Error> {
         let mut names = self.chain(config, Kind::Placement)?;
         let is_bundled =
             |name: &str| self.versions(Kind::Placement, name).iter().all(|it| it.source == Source::Bundled);
-        let scheduler = &self.schedulers(config)?[0];
+        let scheduler = &self.site_scheduler(config)?.name;
         if config.list("heddle.plugins.placement.use").is_empty() {
             names.retain(|name| !(schedulers::ignores_placement(scheduler, name) && is_bundled(name)));
         }

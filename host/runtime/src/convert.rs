@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use heddle_core::{Candidate, Change, Condition, Owners, Queue, QueueState, Refusal, Resources};
 
-use crate::bindings::{changes, proposals, types};
+use crate::bindings::{changes, proposals, types, verdicts};
 
 pub(crate) fn amounts(resources: &Resources) -> Vec<i64> {
     resources.as_slice().to_vec()
@@ -64,6 +64,7 @@ pub(crate) fn refusal(refusal: Refusal) -> proposals::Refusal {
         Refusal::Avoided => proposals::Refusal::Avoided,
         Refusal::Held => proposals::Refusal::Held,
         Refusal::TooSoon => proposals::Refusal::TooSoon,
+        Refusal::Vetoed | Refusal::QueueFull => proposals::Refusal::Other,
     }
 }
 
@@ -86,7 +87,22 @@ fn condition(condition: &Condition) -> changes::Condition {
     }
 }
 
-/// `None` for a change that is not for the scheduler itself.
+/// Adds what `change` means to the `fitting` interface, if anything.
+pub(crate) fn fit_changes(change: &Change, list: &mut Vec<verdicts::FitChange>) {
+    use verdicts::{AskClass, FitChange as Wit, Membership, NodeVerdict};
+    match *change {
+        Change::ClassSet { class, fleeting } => list.push(Wit::ClassSet(AskClass { id: class.0, fleeting })),
+        Change::ClassRemoved(class) => list.push(Wit::ClassRemoved(class.0)),
+        Change::AskClass(ask, class) => list.push(Wit::AskJoined(Membership { ask: ask.0, class_id: class.0 })),
+        Change::Verdicts(class, ref verdicts) => list.extend(verdicts.iter().map(|&(node, score)| {
+            let (vetoed, score) = (score.is_none(), score.unwrap_or(0));
+            Wit::VerdictSet(NodeVerdict { class_id: class.0, node: node.0, vetoed, score })
+        })),
+        _ => {}
+    }
+}
+
+/// `None` for a change that is not for the `scheduler` interface.
 pub(crate) fn change(change: &Change) -> Option<changes::Change> {
     use changes::Change as Wit;
     Some(match *change {
@@ -193,6 +209,10 @@ pub(crate) fn change(change: &Change) -> Option<changes::Change> {
                 .collect(),
         }),
         Change::ReservationRemoved(id) => Wit::ReservationRemoved(id.to_string()),
-        Change::PastUsage(_) => return None,
+        Change::PastUsage(_)
+        | Change::ClassSet { .. }
+        | Change::ClassRemoved(_)
+        | Change::AskClass(..)
+        | Change::Verdicts(..) => return None,
     })
 }

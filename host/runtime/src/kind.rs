@@ -3,17 +3,32 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     Scheduler,
     Order,
     Placement,
     Health,
     Executor,
+    Fit,
+    Victim,
+    Admission,
+    Launch,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 5] = [Kind::Scheduler, Kind::Order, Kind::Placement, Kind::Health, Kind::Executor];
+    pub const ALL: [Kind; 9] = [
+        Kind::Scheduler,
+        Kind::Order,
+        Kind::Placement,
+        Kind::Health,
+        Kind::Executor,
+        Kind::Fit,
+        Kind::Victim,
+        Kind::Admission,
+        Kind::Launch,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -22,12 +37,16 @@ impl Kind {
             Kind::Placement => "placement",
             Kind::Health => "health",
             Kind::Executor => "executor",
+            Kind::Fit => "fit",
+            Kind::Victim => "victim",
+            Kind::Admission => "admission",
+            Kind::Launch => "launch",
         }
     }
 
     /// Whether agents run it, or else the manager.
     pub fn is_for_agents(self) -> bool {
-        matches!(self, Kind::Health | Kind::Executor)
+        matches!(self, Kind::Health | Kind::Executor | Kind::Launch)
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Installed {
 pub(crate) struct Library {
     pub runtime: Runtime,
     pub installed: Vec<Installed>,
+    /// It is for a rollback or a removal, so a plugin that cannot serve is passed over instead of refusing it.
+    pub is_undoing: bool,
     /// What `files` and `earlier` were let in by.
     trust: Trust,
     /// The installed ones too. The newest first.
@@ -73,7 +75,7 @@ impl Library {
     pub fn bundled(runtime: &Runtime) -> Library {
         let bundled = Module::bundled().map(Arc::new).collect();
         let (installed, trust, files, earlier) = Default::default();
-        Library { runtime: runtime.clone(), installed, trust, files, earlier, bundled }
+        Library { runtime: runtime.clone(), installed, is_undoing: false, trust, files, earlier, bundled }
     }
 
     /// Takes effect with the next [`Library::rescan`].
@@ -81,15 +83,23 @@ impl Library {
         Library { installed, ..self }
     }
 
+    /// A copy whose plugins' faults and costs count against none of these.
+    pub fn for_shadow(&self) -> Library {
+        let copy = |modules: &[Arc<Module>]| modules.iter().map(|module| Arc::new(module.for_shadow())).collect();
+        Library { files: copy(&self.files), earlier: copy(&self.earlier), bundled: copy(&self.bundled), ..self.clone() }
+    }
+
     /// A copy for a shadow, in which `plugin` is the only version of its name.
     pub fn with_candidate(&self, plugin: &Installed) -> Result<(Library, Arc<Module>), Error> {
         let candidate = Arc::new(self.load(plugin, &self.trust)?.for_shadow());
-        let copy = |modules: &[Arc<Module>]| -> Vec<_> {
-            let others = modules.iter().filter(|module| (module.kind, &module.name) != (plugin.kind, &plugin.name));
-            others.map(|module| Arc::new(module.for_shadow())).collect()
-        };
-        let files = [vec![candidate.clone()], copy(&self.files)].concat();
-        Ok((Library { files, earlier: copy(&self.earlier), bundled: copy(&self.bundled), ..self.clone() }, candidate))
+        let mut library = self.for_shadow();
+        let is_other = |module: &Arc<Module>| (module.kind, &module.name) != (plugin.kind, &plugin.name);
+        library.files.retain(is_other);
+        library.earlier.retain(is_other);
+        // A bundled scheduler may have to keep the site's queues beside its namesake.
+        library.bundled.retain(|module| is_other(module) || module.kind == Kind::Scheduler);
+        library.files.insert(0, candidate.clone());
+        Ok((library, candidate))
     }
 
     /// The library that follows this one, with what is in the config folder now. Any file that is not a plugin
@@ -111,8 +121,18 @@ impl Library {
                 Err(cause) => errors.push(file_error(&path, cause)),
             }
         }
-        if !errors.is_empty() {
+        if !errors.is_empty() && !self.is_undoing {
             return Err(Refused(errors));
+        }
+        if !errors.is_empty() {
+            // A bad file in the folder must not stand in the way of an undoing, so the files stay as they were.
+            let kept = self.files.iter().chain(&self.earlier).filter(|it| matches!(it.source, Source::File(_)));
+            files.clear();
+            for module in kept {
+                if find(&files, module.kind, &module.name).is_none() {
+                    files.push(module.clone());
+                }
+            }
         }
         let earlier = files.iter().filter_map(|new| {
             let known = [&self.files, &self.earlier].into_iter().filter_map(|list| find(list, new.kind, &new.name));
@@ -128,6 +148,7 @@ impl Library {
                 (Some(index), stand_in) if files[index].source == Source::Installed => {
                     earlier.splice(..0, stand_in.ok());
                 }
+                (_, Err(error)) if self.is_undoing => tracing::warn!("it is passed over: {error}"),
                 (Some(index), module) => earlier.insert(0, std::mem::replace(&mut files[index], module?)),
                 (None, module) => files.push(module?),
             }
@@ -227,11 +248,32 @@ impl Library {
     }
 
     fn named(&self, config: &Config, kind: Kind) -> Result<Option<Vec<String>>, Error> {
-        let names = config.list(&use_key(kind));
+        let mut names = config.list(&use_key(kind));
+        if self.is_undoing && !names.is_empty() {
+            names.retain(|name| !self.versions(kind, name).is_empty());
+            // An emptied chain is not one for which the operator has listed nothing.
+            if names.is_empty() && !matches!(kind, Kind::Scheduler | Kind::Executor) {
+                return Ok(Some(names));
+            }
+        }
         match names.iter().find(|name| self.versions(kind, name).is_empty()) {
             Some(name) => Err(config.error(&use_key(kind), self.no_such(kind, name))),
             None => Ok(Some(names).filter(|names| !names.is_empty())),
         }
+    }
+
+    /// A warning for each `use` key that names a plugin which is gone.
+    pub fn missing_names(&self, config: &Config, kinds: &[Kind]) -> Vec<Error> {
+        let named = kinds.iter().flat_map(|&kind| config.list(&use_key(kind)).into_iter().map(move |it| (kind, it)));
+        let warn = |(kind, name)| {
+            let cause = format!("{name} is gone, and is passed over; take it out before the next refresh or restart");
+            config.error(&use_key(kind), cause)
+        };
+        named.filter(|(kind, name)| self.versions(*kind, name).is_empty()).map(warn).collect()
+    }
+
+    pub fn bundled_version(&self, kind: Kind, name: &str) -> Option<&Arc<Module>> {
+        find(&self.bundled, kind, name)
     }
 
     pub fn no_such(&self, kind: Kind, name: &str) -> String {

@@ -6,7 +6,6 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -26,7 +25,7 @@ const MAX_SIGNATURE_BYTES: u64 = 16 << 10;
 const MAX_NAME_BYTES: usize = 64;
 
 /// A version is retired after this many faults within [`FAULT_WINDOW`].
-const STRIKES: usize = 3;
+pub(crate) const STRIKES: usize = 3;
 const FAULT_WINDOW: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,8 +86,6 @@ pub(crate) struct Module {
     /// Known once an instance has been made.
     pub manifest: OnceLock<Manifest>,
     pub counters: Counters,
-    /// As a scheduler, it has placed a container.
-    proven: AtomicBool,
     code: Code,
     record: Mutex<Record>,
 }
@@ -106,6 +103,8 @@ struct Record {
     recent: VecDeque<Instant>,
     retired: bool,
     last_fault: String,
+    /// Where the last fault was saved, or an earlier one with the same cause.
+    saved: Option<PathBuf>,
     refusal: Option<String>,
     declared: Declared,
 }
@@ -177,8 +176,8 @@ impl Module {
     }
 
     fn new(kind: Kind, name: &str, digest: String, code: Code, source: Source) -> Module {
-        let (stamp, manifest, counters, proven, record) = Default::default();
-        Module { kind, name: name.into(), digest, source, stamp, manifest, counters, proven, code, record }
+        let (stamp, manifest, counters, record) = Default::default();
+        Module { kind, name: name.into(), digest, source, stamp, manifest, counters, code, record }
     }
 
     pub fn with_stamp(self, stamp: Stamp) -> Module {
@@ -203,6 +202,9 @@ impl Module {
     pub fn fault(&self, cause: &str) -> usize {
         let mut record = self.record();
         record.faults += 1;
+        if record.last_fault != cause {
+            record.saved = None;
+        }
         (record.last_fault, record.refusal) = (cause.into(), None);
         record.recent.retain(|at| at.elapsed() < FAULT_WINDOW);
         if record.recent.len() < 100 {
@@ -224,12 +226,8 @@ impl Module {
         (record.faults > 0).then(|| record.last_fault.clone())
     }
 
-    pub fn prove(&self) {
-        self.proven.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_proven(&self) -> bool {
-        self.source == Source::Bundled || self.proven.load(Ordering::Relaxed)
+    pub fn note_saved(&self, file: PathBuf) {
+        self.record().saved = Some(file);
     }
 
     pub fn declare(&self, declared: Declared) {
@@ -269,7 +267,11 @@ impl Module {
             retired: record.retired,
             stats: self.counters.read(),
             faults: record.faults,
-            problem: record.refusal.as_ref().unwrap_or(&record.last_fault).clone(),
+            problem: match (&record.refusal, &record.saved) {
+                (Some(refusal), _) => refusal.clone(),
+                (None, Some(file)) => format!("{}; saved in {}", record.last_fault, file.display()),
+                (None, None) => record.last_fault.clone(),
+            },
         }
     }
 

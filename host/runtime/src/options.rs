@@ -10,6 +10,7 @@ use crate::bindings::plugin::{Configured, Manifest, Severity};
 use crate::bindings::types::Setting;
 use crate::module::{Declared, Module};
 use crate::sandbox::one_line;
+use crate::site::ZONE_KEY;
 
 const MAX_NOTES: usize = 1000;
 
@@ -45,6 +46,8 @@ pub(crate) struct Limits {
     pub log_lines_per_s: u32,
     /// 0 for none.
     pub watchdog_ms: u64,
+    /// 0 for none.
+    pub slow_turn_ms: u64,
 }
 
 pub(crate) struct Options<'a> {
@@ -69,7 +72,7 @@ fn covers(grant: &str, need: &str) -> bool {
 }
 
 /// Whether a key's last word says that its value is a secret. Earlier words may be the names of queues.
-fn looks_secret(key: &str) -> bool {
+pub(crate) fn looks_secret(key: &str) -> bool {
     let word = key.rsplit('.').next().unwrap_or(key).to_ascii_lowercase();
     ["password", "passphrase", "secret", "credential", "access-key", "token"].iter().any(|hint| word.contains(hint))
 }
@@ -89,6 +92,7 @@ impl<'a> Options<'a> {
             reply_mb: read("reply-mb", 32, 1..=1024)? as usize,
             log_lines_per_s: read("log-lines-per-s", 100, 0..=1_000_000)? as u32,
             watchdog_ms: if is_scheduler { read("watchdog-ms", 30_000, 0..=86_400_000)? as u64 } else { 0 },
+            slow_turn_ms: if is_scheduler { read("slow-turn-ms", 100, 0..=600_000)? as u64 } else { 0 },
         })
     }
 
@@ -111,6 +115,21 @@ impl<'a> Options<'a> {
         }
         values.extend(extra.iter().cloned());
         values.into_iter().map(|(key, value)| Setting { key, value }).collect()
+    }
+
+    /// Every key in the config that bears on the plugin, with its value. `extra` are among its own settings.
+    pub fn keys(mut self, extra: &[(String, String)]) -> BTreeMap<String, String> {
+        if let Some(manifest) = self.module.manifest.get() {
+            self.settings(manifest, &[]);
+        }
+        let mut prefixes = vec![self.prefix.as_str(), ZONE_KEY];
+        if self.module.kind == Kind::Scheduler {
+            prefixes.push("heddle.plugins.order.");
+        }
+        let own = prefixes.into_iter().flat_map(|prefix| self.config.with_prefix(prefix));
+        let handed = self.sources.values().filter_map(|key| Some((key.as_str(), self.config.entry(key)?)));
+        let set = own.chain(handed).map(|(key, entry)| (key.to_owned(), entry.value.clone()));
+        set.chain(extra.iter().map(|(key, value)| (format!("{}settings.{key}", self.prefix), value.clone()))).collect()
     }
 
     /// The settings whose files the plugin may read, each with its key in the config. `None` without the grant.

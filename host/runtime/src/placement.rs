@@ -9,9 +9,10 @@ use wasmtime::component::{HasSelf, Instance, Linker};
 
 use crate::bindings::placement::{Decision, PlacementPlugin};
 use crate::bindings::{queue_tree, types};
+use crate::faults::Call;
 use crate::library::Library;
 use crate::module::Module;
-use crate::sandbox::{Imports, State, one_line};
+use crate::sandbox::{Imports, Sandbox, State, one_line};
 use crate::supervised::Supervised;
 use crate::{Kind, Refused, convert};
 
@@ -56,14 +57,19 @@ impl Placement {
     pub fn place(&mut self, candidate: &Candidate, queues: &Arc<QueueTree>) -> Result<Option<String>, Error> {
         let submission = convert::submission(candidate);
         for rule in &mut self.0 {
-            let decision = rule.call(|sandbox| {
+            let place = |sandbox: &mut Sandbox<Tree>| {
                 // Lent for the call alone: while it is shared, each queue made on demand would copy the tree.
                 let checked_against = std::mem::replace(&mut sandbox.state().imports, Tree(queues.clone()));
                 let decision =
                     sandbox.call(|rule, store| rule.heddle_plugin_placement().call_place(store, &submission));
                 sandbox.state().imports = checked_against;
                 decision
-            });
+            };
+            let to_save = || Call::Placement {
+                submission: candidate.clone(),
+                queues: queues.depth_first().into_iter().cloned().collect(),
+            };
+            let decision = rule.call_saving(place, to_save);
             match decision.map_err(Error::Rejected)? {
                 Decision::Pass => {}
                 Decision::Queue(queue) => return Ok(Some(one_line(&queue))),

@@ -11,10 +11,13 @@ use heddle_bundled::{YarnRanking, schedulers};
 use heddle_config::{Config, Error};
 use heddle_core::{Amendments, Change, Cluster, ResourceTypes, Time};
 
+use crate::hooks::Hooks;
 use crate::library::Library;
-use crate::module::Module;
+use crate::module::{Module, Source};
 use crate::placement::Placement;
+use crate::policies::KINDS;
 use crate::scheduler::Scheduler;
+use crate::shadow::Taps;
 use crate::watchdog::Watchdog;
 use crate::{Installed, Kind, Policies, Refused, amend, classes};
 
@@ -31,7 +34,9 @@ pub struct Rebuild {
     is_refresh: bool,
     stand_ins: Option<VecDeque<Arc<Module>>>,
     scheduler: Option<Scheduler>,
-    placement: Option<Placement>,
+    /// In a refresh, once they have started.
+    chains: Option<(Placement, Hooks)>,
+    taps: Taps,
     replay: (Time, Vec<Change>),
     replays: u32,
     warnings: Vec<Error>,
@@ -53,6 +58,13 @@ impl Rebuild {
         Box::new(Rebuild { library: self.library.with_installed(installed), ..*self })
     }
 
+    /// For a rollback or a removal. A version that cannot serve gives way to its stand-in, and a `use` key that names a
+    /// plugin which is gone is passed over, each with a warning.
+    pub fn undoing(mut self: Box<Self>) -> Box<Rebuild> {
+        self.library.is_undoing = true;
+        self
+    }
+
     pub(crate) fn amending(self: Box<Self>, amendments: Amendments, only_check: bool) -> Box<Rebuild> {
         Box::new(Rebuild { amending: Some((amendments, only_check)), ..*self })
     }
@@ -69,6 +81,7 @@ impl Rebuild {
         if self.stand_ins.is_none() {
             if self.is_refresh {
                 self.library = self.library.rescan(&self.config)?;
+                self.warnings.extend(self.library.missing_names(&self.config, &KINDS));
             }
             let names = self.library.schedulers(&self.config)?;
             let mut versions: Vec<_> =
@@ -81,7 +94,11 @@ impl Rebuild {
         let module =
             module.ok_or_else(|| Error::new(None, None, self.library.no_such(Kind::Scheduler, schedulers::DEFAULT)))?;
         let started = Scheduler::start(&self.library, &self.config, &module, &self.resource_types, &mut self.warnings);
-        (self.scheduler, self.replays) = (Some(started?), 0);
+        let mut scheduler = started?;
+        if module.source != Source::Bundled {
+            scheduler.watch(self.library.runtime.site.faults_dir.get().is_some());
+        }
+        (self.scheduler, self.replays) = (Some(scheduler), 0);
         Ok(())
     }
 
@@ -91,9 +108,10 @@ impl Rebuild {
         let refuse = |cause| Refused::by(&module, cause);
         scheduler.update(now, &changes).map_err(refuse)?;
         self.replays += 1;
-        if self.is_refresh && self.placement.is_none() {
-            let queues = scheduler.queues().map_err(refuse)?;
-            self.placement = Some(Placement::start(&self.library, &self.config, queues, &mut self.warnings)?);
+        if self.is_refresh && self.chains.is_none() {
+            let (library, config, warnings) = (&self.library, &self.config, &mut self.warnings);
+            let placement = Placement::start(library, config, scheduler.queues().map_err(refuse)?, warnings)?;
+            self.chains = Some((placement, Hooks::start(library, config, &self.resource_types, &self.taps, warnings)?));
         }
         Ok(())
     }
@@ -115,7 +133,9 @@ impl Policies {
         let warnings =
             amend::apply(amendments, &mut config).into_iter().chain(classes::unknown_class(&config)).collect();
         heddle_site::write_access_defaults(&mut config, schedulers::ROOT_ADMIN_KEYS);
-        Box::new(Rebuild { config: Arc::new(config), is_refresh: true, warnings, ..*self.recover(cluster) })
+        let mut rebuild = Rebuild { config: Arc::new(config), is_refresh: true, warnings, ..*self.recover(cluster) };
+        rebuild.library.is_undoing = false;
+        Box::new(rebuild)
     }
 
     /// Begins a rebuild of the scheduler with the config and files that are in force.
@@ -127,7 +147,8 @@ impl Policies {
             is_refresh: false,
             stand_ins: None,
             scheduler: None,
-            placement: None,
+            chains: None,
+            taps: self.hooks.taps.clone(),
             replay: (0, Vec::new()),
             replays: 0,
             warnings: Vec::new(),
@@ -162,14 +183,16 @@ impl Policies {
                 Err(refused) => refused,
             },
         };
-        if rebuild.is_refresh {
+        let has_stand_in = rebuild.stand_ins.as_ref().is_some_and(|stand_ins| !stand_ins.is_empty());
+        if has_stand_in && (!rebuild.is_refresh || rebuild.library.is_undoing) {
+            tracing::warn!("a scheduler cannot stand in: {refused}");
+            rebuild.warnings.extend(refused.0);
+            rebuild.scheduler = None;
+            return Progress::More(rebuild);
+        } else if rebuild.is_refresh {
             // An install that is refused leaves no trace, as its file is not kept.
             let is_install = rebuild.library.installed != self.library.installed;
             self.refused = if is_install { self.refused.take() } else { Some(rebuild.library) };
-        } else if rebuild.stand_ins.as_ref().is_some_and(|stand_ins| !stand_ins.is_empty()) {
-            tracing::warn!("a scheduler cannot stand in: {refused}");
-            rebuild.scheduler = None;
-            return Progress::More(rebuild);
         } else {
             self.delay_recovery(cluster.now());
         }
@@ -179,8 +202,10 @@ impl Policies {
     fn switch(&mut self, cluster: &mut Cluster, rebuild: &mut Rebuild, backlog: &[Change]) -> Result<(), Refused> {
         let mut scheduler = rebuild.scheduler.take().expect("it has been loaded");
         let module = scheduler.module().clone();
-        let queues = scheduler.update(cluster.now(), backlog).and_then(|()| scheduler.queues());
-        let queues = queues.map_err(|cause| Refused::by(&module, cause))?;
+        let refuse = |cause| Refused::by(&module, cause);
+        scheduler.update(cluster.now(), backlog).map_err(refuse)?;
+        let limits = scheduler.settle_site(cluster.now()).map_err(refuse)?.limits;
+        let queues = scheduler.queues().map_err(refuse)?;
         cluster.check_queues(&queues).map_err(|cause| Error::new(None, None, cause))?;
         match rebuild.amending.take() {
             Some((_, true)) => return Ok(()),
@@ -191,11 +216,15 @@ impl Policies {
         tracing::info!("{module} is in force, with the digest {:.12}", module.digest);
         cluster.set_queues(queues);
         cluster.set_ranking(Box::new(YarnRanking));
-        self.watchdog = Watchdog::watch(&mut scheduler, cluster.now());
+        cluster.set_queue_limits(limits.unwrap_or_default());
+        self.watchdog = Watchdog::watch(&mut scheduler);
+        // The data may have changed since the new instances read it.
+        self.data_seen = 0;
         (self.scheduler, self.next_turn) = (Some(scheduler), Some(cluster.now()));
-        if let Some(placement) = rebuild.placement.take() {
+        if let Some((placement, hooks)) = rebuild.chains.take() {
             (self.config, self.library) = (rebuild.config.clone(), rebuild.library.clone());
             (self.placement, self.refused) = (placement, None);
+            self.hooks.replace(hooks, cluster);
         }
         Ok(())
     }

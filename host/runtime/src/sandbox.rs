@@ -6,13 +6,16 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use heddle_config::Config;
+use rustix::time::{ClockId, clock_gettime};
 use wasmtime::component::{HasSelf, Instance, Linker};
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace, bail, ensure};
 
-use crate::bindings::{Common, host};
+use crate::bindings::{Common, host, site};
 use crate::engine::{FUEL_PER_MS, TICK_MS};
+use crate::last_words::LastWords;
 use crate::module::{Module, Source};
 use crate::options::{Accepted, Limits, Options};
+use crate::site::SiteView;
 use crate::wasi::{self, Wasi};
 use crate::{Refused, Runtime};
 
@@ -47,15 +50,15 @@ pub(crate) struct Guard {
     /// The part of the current call that other plugins took.
     pub lent: Duration,
     pub wasi: Wasi,
+    pub site: SiteView,
     /// During `configure`, and with the grant: the config, and the key there of each setting.
     files: Option<(Arc<Config>, BTreeMap<String, String>)>,
     memory_bytes: usize,
     log_second: Instant,
     log_lines: u32,
-    /// A trap says nothing, so a plugin's last error is taken to explain it.
-    last_error: Option<String>,
-    /// Failing that, the first line that it wrote to standard error in this call.
-    first_stderr: Option<String>,
+    last_words: LastWords,
+    /// The text of each file that it read when it was configured, by the key that names the file.
+    pub files_read: BTreeMap<String, String>,
 }
 
 pub(crate) struct Sandbox<I: Imports> {
@@ -64,6 +67,8 @@ pub(crate) struct Sandbox<I: Imports> {
     exports: I::Exports,
     /// How long the last call took.
     pub took: Duration,
+    /// If it is set, each call adds the processor time that it took, which a busy machine does not lengthen.
+    pub meter: Option<Duration>,
 }
 
 /// A plugin's text, cut to a bounded length and to one line.
@@ -85,6 +90,7 @@ impl<I: Imports> Sandbox<I> {
         let limits = options.limits()?;
         let (mut store, instance, common) = instantiate(runtime, module, limits, imports, I::link).map_err(refuse)?;
         let exports = I::bind(&mut store, &instance).map_err(|cause| refuse(mismatch(&cause)))?;
+        store.data_mut().guard.site.take_zone(config)?;
         let settings = options.settings(module.manifest.get().expect("it has been described"), extra_settings);
         store.data_mut().guard.files = options.file_settings().map(|keys| (config.clone(), keys));
         let configured = common.heddle_plugin_plugin().call_configure(&mut store, &settings);
@@ -92,7 +98,11 @@ impl<I: Imports> Sandbox<I> {
         let configured = configured.map_err(|trap| refuse(store.data_mut().guard.explain(&trap)))?;
         let Accepted { grants, warnings } = options.judge(configured)?;
         store.data_mut().guard.grants = grants;
-        Ok((Sandbox { module: module.clone(), store, exports, took: Duration::ZERO }, warnings))
+        Ok((Sandbox { module: module.clone(), store, exports, took: Duration::ZERO, meter: None }, warnings))
+    }
+
+    pub fn exports(&self) -> &I::Exports {
+        &self.exports
     }
 
     pub fn state(&mut self) -> &mut State<I> {
@@ -116,15 +126,37 @@ impl<I: Imports> Sandbox<I> {
         call: impl FnOnce(&I::Exports, &mut Store<State<I>>) -> wasmtime::Result<R>,
     ) -> Result<R, String> {
         let guard = &mut self.store.data_mut().guard;
-        (guard.last_error, guard.first_stderr, guard.lent) = (None, None, Duration::ZERO);
+        (guard.last_words, guard.lent) = (LastWords::default(), Duration::ZERO);
+        let (is_scripted, feigned_before) = (guard.wasi.is_scripted(), guard.wasi.feigned_time());
         self.store.set_epoch_deadline(1);
+        let fuel_before = is_scripted.then(|| self.store.get_fuel().unwrap_or(0));
+        let processor_before = (self.meter.is_some() && !is_scripted).then(processor_time);
         let began = Instant::now();
+
         let outcome = call(&self.exports, &mut self.store);
+
+        let burnt = fuel_before.map(|before| before.saturating_sub(self.store.get_fuel().unwrap_or(0)));
         let guard = &mut self.store.data_mut().guard;
-        self.took = began.elapsed().saturating_sub(guard.lent);
+        let feigned = guard.wasi.feigned_time() - feigned_before;
+        self.took = match burnt {
+            Some(burnt) => {
+                self.module.counters.count_instructions(burnt);
+                Duration::from_nanos(burnt.saturating_mul(1_000_000) / FUEL_PER_MS) + feigned
+            }
+            None => began.elapsed().saturating_sub(guard.lent),
+        };
         self.module.counters.count_call(self.took);
+        if let Some(meter) = &mut self.meter {
+            let spent = |before| processor_time().saturating_sub(before).saturating_sub(guard.lent) + feigned;
+            *meter += processor_before.map_or(self.took, spent);
+        }
         outcome.map_err(|trap| guard.explain(&trap))
     }
+}
+
+/// How long this thread has run.
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// Where fuel stands in for time, gives as much as there are ticks left.
@@ -168,6 +200,7 @@ fn instantiate<I: Send>(
     let component = module.component(runtime)?;
     let mut linker = Linker::<State<I>>::new(runtime.engine());
     let linked = host::add_to_linker::<_, HasSelf<Guard>>(&mut linker, |state| &mut state.guard)
+        .and_then(|()| site::add_to_linker::<_, HasSelf<SiteView>>(&mut linker, |state| &mut state.guard.site))
         .and_then(|()| wasi::link(&mut linker, &component))
         .and_then(|()| link(&mut linker))
         .and_then(|()| linker.instantiate_pre(&component))
@@ -180,12 +213,13 @@ fn instantiate<I: Send>(
         ticks_left: 0,
         lent: Duration::ZERO,
         wasi: Wasi::new(runtime.is_deterministic()),
+        site: SiteView::new(runtime),
         files: None,
         memory_bytes: 0,
         log_second: Instant::now(),
         log_lines: 0,
-        last_error: None,
-        first_stderr: None,
+        last_words: LastWords::default(),
+        files_read: BTreeMap::new(),
     };
     guard.ticks_left = guard.allowance() * START_ALLOWANCE;
     let mut store = Store::new(runtime.engine(), State { imports, guard });
@@ -240,7 +274,7 @@ impl Guard {
             }
             (None, text) => text,
         };
-        match self.last_error.take().or(self.first_stderr.take()) {
+        match self.last_words.take() {
             Some(last_words) => format!("{cause}, after logging: {last_words}"),
             None => cause,
         }
@@ -266,8 +300,8 @@ impl Guard {
 
     /// Logs a line from its standard output or error.
     pub fn print_line(&mut self, level: host::Level, line: &str) {
-        if level == host::Level::Warn && self.first_stderr.is_none() && !line.is_empty() {
-            self.first_stderr = Some(one_line(line));
+        if level == host::Level::Warn {
+            self.last_words.hear_stderr(line);
         }
         self.write_log(level, line);
     }
@@ -311,13 +345,14 @@ impl host::Host for Guard {
             return Ok(Err("a plugin can read a file only while it is configured, and with the grant `files`".into()));
         };
         let Some(key) = keys.get(&key) else { return Ok(Err("the plugin has no such setting".into())) };
-        Ok(config.file_text(key).map_err(|cause| cause.to_string()))
+        let text = self.site.saved_file(key).map_or_else(|| config.file_text(key).map_err(|it| it.to_string()), Ok);
+        Ok(text.inspect(|text| _ = self.files_read.insert(key.clone(), text.clone())))
     }
 
     fn log(&mut self, level: host::Level, message: String) -> wasmtime::Result<()> {
         self.write_log(level, &message);
         if level == host::Level::Error {
-            self.last_error = Some(one_line(&message));
+            self.last_words.hear_error(&message);
         }
         Ok(())
     }

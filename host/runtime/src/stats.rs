@@ -15,6 +15,9 @@ pub struct Stats {
     pub calls: u64,
     pub busy: Duration,
     pub longest_call: Duration,
+    /// In all calls, and in the costliest. Only a deterministic runtime counts them, and its times follow from them.
+    pub instructions: u64,
+    pub most_instructions: u64,
     /// The most that any instance has had.
     pub memory_bytes: u64,
     pub refused_proposals: u64,
@@ -27,6 +30,8 @@ pub(crate) struct Counters {
     calls: AtomicU64,
     busy_ns: AtomicU64,
     longest_ns: AtomicU64,
+    instructions: AtomicU64,
+    most_instructions: AtomicU64,
     pub memory_bytes: AtomicU64,
     pub refused_proposals: AtomicU64,
     metrics: Mutex<BTreeMap<String, f64>>,
@@ -40,6 +45,11 @@ impl Counters {
         if took_ns > self.longest_ns.load(Relaxed) {
             self.longest_ns.fetch_max(took_ns, Relaxed);
         }
+    }
+
+    pub fn count_instructions(&self, count: u64) {
+        self.instructions.fetch_add(count, Relaxed);
+        self.most_instructions.fetch_max(count, Relaxed);
     }
 
     /// Names that Prometheus would not take, names past the limit, and values that are not finite are dropped.
@@ -59,6 +69,8 @@ impl Counters {
             calls: self.calls.load(Relaxed),
             busy: Duration::from_nanos(self.busy_ns.load(Relaxed)),
             longest_call: Duration::from_nanos(self.longest_ns.load(Relaxed)),
+            instructions: self.instructions.load(Relaxed),
+            most_instructions: self.most_instructions.load(Relaxed),
             memory_bytes: self.memory_bytes.load(Relaxed),
             refused_proposals: self.refused_proposals.load(Relaxed),
             metrics: self.metrics.lock().unwrap_or_else(PoisonError::into_inner).clone(),

@@ -1,12 +1,15 @@
 //! A plugin with no state worth keeping. After a fault it simply starts again, as an earlier version if need be.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use heddle_config::{Config, Error};
 
+use crate::faults::{Call, Scene};
 use crate::library::Library;
 use crate::module::Module;
+use crate::options::Options;
 use crate::sandbox::{Imports, Sandbox};
 use crate::{Kind, Refused, Runtime};
 
@@ -23,10 +26,19 @@ pub(crate) struct Supervised<I: Imports> {
     sandbox: Option<Sandbox<I>>,
     /// With no version left, calls fail at once until this time, with this error.
     resting: Option<(Instant, String)>,
+    /// An instance has been dropped, and with it the record of which data its answers rest on.
+    has_lost_reads: bool,
+}
+
+#[derive(PartialEq)]
+pub(crate) struct Origin {
+    versions: Vec<usize>,
+    keys: BTreeMap<String, String>,
+    files: Option<BTreeMap<String, String>>,
 }
 
 impl<I: Imports + Clone> Supervised<I> {
-    /// Fails unless the first version that is not retired takes its settings.
+    /// Fails unless the first version that is not retired takes its settings, or in an undoing library any version.
     pub fn start(
         library: &Library,
         config: &Arc<Config>,
@@ -40,10 +52,38 @@ impl<I: Imports + Clone> Supervised<I> {
             return Err(Error::new(None, None, library.no_such(kind, name)).into());
         }
         let (runtime, config) = (library.runtime.clone(), config.clone());
+        let (sandbox, resting, has_lost_reads) = (None, None, false);
         let mut plugin =
-            Supervised { runtime, config, versions, extra_settings, imports, sandbox: None, resting: None };
-        warnings.extend(plugin.restart()?);
-        Ok(plugin)
+            Supervised { runtime, config, versions, extra_settings, imports, sandbox, resting, has_lost_reads };
+        loop {
+            match plugin.restart() {
+                Ok(own) => {
+                    warnings.extend(own);
+                    return Ok(plugin);
+                }
+                Err(Refused(errors)) if library.is_undoing && plugin.versions.len() > 1 => {
+                    let refusing = plugin.module().clone();
+                    plugin.versions.retain(|version| !Arc::ptr_eq(version, &refusing));
+                    warnings.extend(errors);
+                }
+                Err(refused) => return Err(refused),
+            }
+        }
+    }
+
+    /// All that it was started from. Two plugins that agree in it can serve for each other.
+    pub fn origin(&mut self) -> Origin {
+        Origin {
+            versions: self.versions.iter().map(|module| Arc::as_ptr(module).addr()).collect(),
+            keys: Options::new(&self.config, self.module()).keys(&self.extra_settings),
+            files: self.sandbox.as_mut().map(|sandbox| sandbox.state().guard.files_read.clone()),
+        }
+    }
+
+    /// Whether data that it has read may have changed since it read them, or since this was last asked.
+    pub fn has_read_outdated_data(&mut self) -> bool {
+        let is_outdated = self.sandbox.as_mut().is_some_and(|sandbox| sandbox.state().guard.site.take_outdated());
+        std::mem::take(&mut self.has_lost_reads) || is_outdated
     }
 
     /// The version that the next call goes to.
@@ -64,6 +104,23 @@ impl<I: Imports + Clone> Supervised<I> {
 
     /// The error of a fault names the plugin and the cause.
     pub fn call<R>(&mut self, call: impl FnOnce(&mut Sandbox<I>) -> Result<R, String>) -> Result<R, String> {
+        self.call_and_save(call, || None)
+    }
+
+    /// As [`Supervised::call`]. After a fault, `to_save` gives what a replay needs to make the call again.
+    pub fn call_saving<R>(
+        &mut self,
+        call: impl FnOnce(&mut Sandbox<I>) -> Result<R, String>,
+        to_save: impl FnOnce() -> Call,
+    ) -> Result<R, String> {
+        self.call_and_save(call, || Some(to_save()))
+    }
+
+    fn call_and_save<R>(
+        &mut self,
+        call: impl FnOnce(&mut Sandbox<I>) -> Result<R, String>,
+        to_save: impl FnOnce() -> Option<Call>,
+    ) -> Result<R, String> {
         if let Some((_, error)) = self.resting.as_ref().filter(|(until, _)| Instant::now() < *until) {
             return Err(error.clone());
         }
@@ -75,8 +132,14 @@ impl<I: Imports + Clone> Supervised<I> {
         };
         outcome.map_err(|cause| {
             let module = self.module().clone();
-            self.sandbox = None;
             let (recent, error) = (module.fault(&cause), format!("{module} failed: {cause}"));
+            self.runtime.count_fault();
+            self.has_lost_reads = true;
+            if let Some(mut sandbox) = self.sandbox.take() {
+                let (runtime, config, extra_settings) = (&self.runtime, &*self.config, &self.extra_settings[..]);
+                let scene = Scene { runtime, config, module: &module, guard: &sandbox.state().guard, extra_settings };
+                scene.save(&cause, recent, to_save);
+            }
             // The rest goes by what the fault cost, so that one odd input, which traps at once, does not shut out all
             // others, while an endless loop takes ever less of the daemon's time.
             let rest = MAX_REST.min(began.elapsed() * (1 << recent.saturating_sub(2).min(4)));

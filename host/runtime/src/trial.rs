@@ -5,17 +5,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use heddle_config::{Config, Error};
-use heddle_core::{AppFacts, Cluster, NodeFacts};
-use wasmtime::Store;
+use heddle_core::{AppFacts, Cluster, NodeFacts, Time};
 
-use crate::bindings::order::Guest;
 pub use crate::bindings::ranks::{AppStanding, Key, NodeStanding, QueueStanding};
+pub use crate::bindings::{facts, fits, reviews, victims};
+use crate::hooks::admission::{AdmissionPlugin, Review, Reviewed};
+use crate::hooks::fit::FitPlugin;
+use crate::hooks::victim::VictimPlugin;
 use crate::library::Library;
 use crate::module::{self, Module, Source};
-use crate::order::{Orders, Subject};
+use crate::order::{Orders, Standing, Subject};
 use crate::placement::Placement;
-use crate::sandbox::{self, State};
+use crate::sandbox;
 use crate::scheduler::Scheduler;
+use crate::shadow::Taps;
 use crate::trust::Trust;
 use crate::{Installed, Kind, PluginInfo, Policies, Refused, Runtime, agent};
 
@@ -68,9 +71,14 @@ impl Installed {
         config
     }
 
+    /// The plugins in the config folder and the bundled ones, with this one.
+    pub(crate) fn library(&self, runtime: &Runtime, config: &Config) -> Result<Library, Refused> {
+        Library::bundled(runtime).with_installed(vec![self.clone()]).rescan(config)
+    }
+
     /// Configures an instance. `cluster` gives the resource types.
     pub fn inspect(&self, runtime: &Runtime, config: &Config, cluster: &mut Cluster) -> Result<Inspection, Refused> {
-        let library = Library::bundled(runtime).with_installed(vec![self.clone()]).rescan(config)?;
+        let library = self.library(runtime, config)?;
         let module = library.versions(self.kind, &self.name).swap_remove(0);
         let mut warnings = Vec::new();
         let mut start = |grants: &[String]| {
@@ -92,7 +100,12 @@ impl Installed {
                     Policies::start(runtime, plain, cluster)?;
                     Placement::start(&library, &config, (**cluster.queues()).clone(), &mut warnings).map(drop)
                 }
-                Kind::Health | Kind::Executor => agent::try_out(&library, &config).map(drop),
+                Kind::Fit => FitPlugin::start(&library, &config, &self.name, &mut warnings).map(drop),
+                Kind::Victim => VictimPlugin::start(&library, &config, &self.name, &mut warnings).map(drop),
+                Kind::Admission => {
+                    AdmissionPlugin::start(&library, &config, &self.name, &Taps::default(), &mut warnings).map(drop)
+                }
+                Kind::Health | Kind::Executor | Kind::Launch => agent::try_out(&library, &config).map(drop),
             }
         };
         // The first start is only to learn which grants it needs.
@@ -113,7 +126,7 @@ pub struct OrderTrial {
 
 impl OrderTrial {
     pub fn start(runtime: &Runtime, config: Config, plugin: &Installed) -> Result<OrderTrial, Refused> {
-        let library = Library::bundled(runtime).with_installed(vec![plugin.clone()]).rescan(&config)?;
+        let library = plugin.library(runtime, &config)?;
         let mut orders = Orders::new(&library, &Arc::new(config));
         orders.open(plugin.name.clone(), Vec::new()).map_err(|cause| Error::new(None, None, cause))?;
         Ok(OrderTrial { orders, module: library.versions(Kind::Order, &plugin.name).swap_remove(0) })
@@ -121,30 +134,114 @@ impl OrderTrial {
 
     pub fn rank_queue(&mut self, path: &str, standing: QueueStanding) -> Result<Key, String> {
         let subject = Subject { queue: path.into(), ..Subject::default() };
-        self.rank(subject, |order, store| order.call_rank_queue(store, standing))
+        self.rank(subject, Standing::Queue(standing))
     }
 
     pub fn rank_app(&mut self, app: AppFacts, standing: AppStanding) -> Result<Key, String> {
         let subject = Subject { queue: app.queue.as_str().into(), app: Some(Arc::new(app)), ..Subject::default() };
-        self.rank(subject, |order, store| order.call_rank_app(store, standing))
+        self.rank(subject, Standing::App(standing))
     }
 
     pub fn rank_node(&mut self, node: NodeFacts, standing: NodeStanding) -> Result<Key, String> {
         let subject = Subject { queue: "root".into(), node: Some(Arc::new(node)), ..Subject::default() };
-        self.rank(subject, |order, store| order.call_rank_node(store, standing))
+        self.rank(subject, Standing::Node(standing))
     }
 
     pub fn info(&self) -> PluginInfo {
         self.module.info(true)
     }
 
-    fn rank(
-        &mut self,
-        subject: Subject,
-        rank: impl FnOnce(&Guest, &mut Store<State<Subject>>) -> wasmtime::Result<Key>,
-    ) -> Result<Key, String> {
+    pub(crate) fn rank(&mut self, subject: Subject, standing: Standing) -> Result<Key, String> {
         self.orders.call += 1;
-        let (key, _) = self.orders.rank(0, subject, rank);
+        let (key, _) = self.orders.rank(0, subject, standing);
         self.module.last_fault().map_or(Ok(key), Err)
+    }
+}
+
+/// The cause alone, of an error that also names the plugin.
+fn cause_of(module: &Module, error: String) -> String {
+    module.last_fault().unwrap_or(error)
+}
+
+/// A `fit` plugin with no cluster before it. An error is its fault's cause.
+pub struct FitTrial(FitPlugin);
+
+impl FitTrial {
+    pub fn start(runtime: &Runtime, config: Config, plugin: &Installed) -> Result<FitTrial, Refused> {
+        let library = plugin.library(runtime, &config)?;
+        FitPlugin::start(&library, &Arc::new(config), &plugin.name, &mut Vec::new()).map(FitTrial)
+    }
+
+    pub fn reads(&self) -> Vec<fits::Fact> {
+        self.0.facts.clone()
+    }
+
+    /// Shows it all that is given, whatever it says that it reads.
+    pub fn judge(&mut self, now: Time, ask: &fits::Ask, nodes: &[fits::Node]) -> Result<Vec<fits::Verdict>, String> {
+        self.0.judge(now, ask, nodes).map_err(|error| cause_of(self.0.module(), error))
+    }
+
+    pub fn info(&self) -> PluginInfo {
+        self.0.module().info(true)
+    }
+}
+
+/// A `victim` plugin with no scheduler before it. An error is its fault's cause.
+pub struct VictimTrial(VictimPlugin);
+
+impl VictimTrial {
+    pub fn start(runtime: &Runtime, config: Config, plugin: &Installed) -> Result<VictimTrial, Refused> {
+        let library = plugin.library(runtime, &config)?;
+        VictimPlugin::start(&library, &Arc::new(config), &plugin.name, &mut Vec::new()).map(VictimTrial)
+    }
+
+    pub fn costs(
+        &mut self,
+        now: Time,
+        cause: victims::Cause,
+        candidates: &[victims::Candidate],
+    ) -> Result<Vec<f64>, String> {
+        self.0.costs(now, cause, candidates).map_err(|error| cause_of(self.0.module(), error))
+    }
+
+    pub fn info(&self) -> PluginInfo {
+        self.0.module().info(true)
+    }
+}
+
+/// An `admission` plugin whose amendments no one checks. An error is its fault's cause.
+pub struct AdmissionTrial(AdmissionPlugin);
+
+impl AdmissionTrial {
+    pub fn start(runtime: &Runtime, config: Config, plugin: &Installed) -> Result<AdmissionTrial, Refused> {
+        let library = plugin.library(runtime, &config)?;
+        AdmissionPlugin::start(&library, &Arc::new(config), &plugin.name, &Taps::default(), &mut Vec::new())
+            .map(AdmissionTrial)
+    }
+
+    pub fn review_job(
+        &mut self,
+        now: Time,
+        job: &reviews::Job,
+        usage: &reviews::Usage,
+    ) -> Result<reviews::Decision, String> {
+        self.review(&Review { now, of: Reviewed::Job(job.clone()), usage: usage.clone() })
+    }
+
+    pub fn review_ask(
+        &mut self,
+        now: Time,
+        ask: &reviews::Ask,
+        usage: &reviews::Usage,
+    ) -> Result<reviews::Decision, String> {
+        self.review(&Review { now, of: Reviewed::Ask(ask.clone()), usage: usage.clone() })
+    }
+
+    pub fn info(&self) -> PluginInfo {
+        self.0.module().info(true)
+    }
+
+    pub(crate) fn review(&mut self, review: &Review) -> Result<reviews::Decision, String> {
+        self.0.decide(review).map_err(|error| cause_of(&self.0.module(), error))
     }
 }

@@ -64,6 +64,11 @@ impl Wasi {
         self.script.is_some()
     }
 
+    /// How far the instance's clock has moved while no real time passed.
+    pub fn feigned_time(&self) -> Duration {
+        self.slept + Duration::from_micros(self.script.as_ref().map_or(0, |(_, readings)| *readings))
+    }
+
     /// A microsecond later each time.
     fn scripted_time(&mut self) -> Option<Duration> {
         let (_, readings) = self.script.as_mut()?;
@@ -194,8 +199,9 @@ fn define<I>(instance: &mut LinkerInstance<'_, State<I>>, interface: &str, name:
             })
         }
         ("clocks/wall-clock", "now") => serve!(|guard| {
-            let now =
-                guard.wasi.scripted_time().unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+            let scripted = guard.wasi.scripted_time();
+            let now = guard.site.stopped_clock().or(scripted);
+            let now = now.unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
             Ok((Datetime { seconds: now.as_secs(), nanoseconds: now.subsec_nanos() },))
         }),
         ("clocks/wall-clock", "resolution") => serve!(|_| Ok((Datetime { seconds: 0, nanoseconds: 1 },))),

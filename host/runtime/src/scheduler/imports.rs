@@ -1,7 +1,9 @@
 //! What a scheduler can call: proposals, which go to the ledger, and rankers, which go to order plugins.
 
 use std::sync::Arc;
+use std::time::Instant;
 
+use heddle_core::hooks::VictimCause;
 use heddle_core::{
     AppFacts, AppKey, AskKey, Change, Cluster, ContainerKey, NodeFacts, NodeKey, PastUsage, ResourceTypes,
 };
@@ -9,15 +11,15 @@ use slab::Slab;
 use wasmtime::component::{HasSelf, Instance, Linker, Resource};
 use wasmtime::{Store, bail};
 
-use crate::bindings::order::Guest;
 use crate::bindings::planner::PlanningSchedulerPlugin;
 use crate::bindings::proposals::{self, Allocation, Refusal, Round};
 use crate::bindings::ranking::{self, Ranker};
 use crate::bindings::ranks::{AppStanding, Key, NodeStanding, QueueStanding};
 use crate::bindings::scheduler::SchedulerPlugin;
-use crate::bindings::{cluster, types};
+use crate::bindings::{cluster, fitting, types};
 use crate::convert;
-use crate::order::{Orders, Subject};
+use crate::engine::TICK_MS;
+use crate::order::{Orders, Standing, Subject};
 use crate::rehearsal::LedgerCopy;
 use crate::sandbox::{Imports, State, one_line};
 
@@ -44,9 +46,11 @@ pub(crate) struct Host {
 
 #[derive(Default)]
 pub(crate) struct TurnCounts {
+    /// These two leave out what is `barred`.
     pub proposals: u32,
     pub refusals: u32,
-    pub allocations: u32,
+    /// Proposals that were refused for a veto or a queue's maximum, which the scheduler may have no way to foresee.
+    pub barred: u32,
     pub queues_changed: bool,
 }
 
@@ -74,8 +78,14 @@ impl Host {
     }
 }
 
+pub(crate) struct Exports {
+    pub scheduler: SchedulerPlugin,
+    pub planner: Option<PlanningSchedulerPlugin>,
+    pub fitting: Option<fitting::Guest>,
+}
+
 impl Imports for Host {
-    type Exports = (SchedulerPlugin, Option<PlanningSchedulerPlugin>);
+    type Exports = Exports;
 
     fn link(linker: &mut Linker<State<Self>>) -> wasmtime::Result<()> {
         cluster::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
@@ -84,7 +94,12 @@ impl Imports for Host {
     }
 
     fn bind(store: &mut Store<State<Self>>, instance: &Instance) -> wasmtime::Result<Self::Exports> {
-        Ok((SchedulerPlugin::new(&mut *store, instance)?, PlanningSchedulerPlugin::new(store, instance).ok()))
+        let fitting = fitting::GuestIndices::new(&instance.instance_pre(&*store));
+        Ok(Exports {
+            scheduler: SchedulerPlugin::new(&mut *store, instance)?,
+            planner: PlanningSchedulerPlugin::new(&mut *store, instance).ok(),
+            fitting: fitting.and_then(|indices| indices.load(store, instance)).ok(),
+        })
     }
 }
 
@@ -108,7 +123,14 @@ impl State<Host> {
     ) -> Verdict<T> {
         let outcome = match grant {
             Some(grant) if !self.guard.has_grant(grant) => Err(Refusal::NotGranted),
-            _ => propose(&mut self.imports).map_err(convert::refusal),
+            _ => match propose(&mut self.imports) {
+                // Only the deadline bounds these. They leave nothing behind.
+                Err(refusal @ (heddle_core::Refusal::Vetoed | heddle_core::Refusal::QueueFull)) => {
+                    self.imports.turn.barred = self.imports.turn.barred.saturating_add(1);
+                    return Ok(Err(convert::refusal(refusal)));
+                }
+                outcome => outcome.map_err(convert::refusal),
+            },
         };
         let turn = &mut self.imports.turn;
         turn.proposals += 1;
@@ -131,14 +153,17 @@ impl State<Host> {
         &mut self,
         ranker: &Resource<Ranker>,
         (app, node): (Option<u32>, Option<u32>),
-        rank: impl FnOnce(&Guest, &mut Store<State<Subject>>) -> wasmtime::Result<Key>,
+        standing: Standing,
     ) -> wasmtime::Result<Key> {
         let host = &mut self.imports;
         let (order, queue) = host.rankers[ranker.rep() as usize].clone();
         let app = app.and_then(|app| host.apps.get(app as usize)?.clone());
         let node = node.and_then(|node| host.nodes.get(node as usize)?.clone());
-        let (key, ticks) =
-            host.orders.rank(order, Subject { queue, app, node, usage: host.usage.clone(), read_usage: false }, rank);
+        let (key, ticks) = host.orders.rank(
+            order,
+            Subject { queue, app, node, usage: host.usage.clone(), read_usage: false },
+            standing,
+        );
         self.guard.lent += std::mem::take(&mut host.orders.took);
         // However long the order plugin ran, the scheduler will see one tick go by on its return.
         self.guard.ticks_left += ticks.min(1);
@@ -164,7 +189,6 @@ impl proposals::HostRound for State<Host> {
     fn allocate(&mut self, _: Resource<Round>, ask: u32, node: u32) -> Verdict<Allocation> {
         let oversubscribe = self.guard.has_grant("oversubscribe");
         let verdict = self.propose(None, on_ledger!(allocate(AskKey(ask), NodeKey(node), oversubscribe)))?;
-        self.imports.turn.allocations += u32::from(verdict.is_ok());
         Ok(verdict.map(|(container, sequence)| Allocation { container: container.0, sequence }))
     }
 
@@ -190,6 +214,17 @@ impl proposals::HostRound for State<Host> {
 
     fn preempt(&mut self, _: Resource<Round>, container: u32) -> Verdict<()> {
         self.propose(Some("preempt"), on_ledger!(preempt(ContainerKey(container))))
+    }
+
+    /// A rehearsal has the empty cluster, and so no `victim` plugins.
+    fn rank_victims(&mut self, _: Resource<Round>, containers: Vec<u32>) -> wasmtime::Result<Option<Vec<u32>>> {
+        let (began, keys) = (Instant::now(), Vec::from_iter(containers.into_iter().map(ContainerKey)));
+        let ranks = self.imports.cluster.rank_victims(VictimCause::Preemption, &keys);
+        let took = began.elapsed();
+        self.guard.lent += took;
+        // However long the plugins ran, the scheduler will see one tick go by on its return.
+        self.guard.ticks_left += i64::from(took.as_millis() >= TICK_MS.into());
+        Ok(ranks)
     }
 
     fn disband(&mut self, _: Resource<Round>, ask: u32) -> Verdict<()> {
@@ -229,15 +264,15 @@ impl ranking::HostRanker for State<Host> {
     }
 
     fn rank_queue(&mut self, ranker: Resource<Ranker>, standing: QueueStanding) -> wasmtime::Result<Key> {
-        self.rank(&ranker, (None, None), |order, store| order.call_rank_queue(store, standing))
+        self.rank(&ranker, (None, None), Standing::Queue(standing))
     }
 
     fn rank_app(&mut self, ranker: Resource<Ranker>, app: u32, standing: AppStanding) -> wasmtime::Result<Key> {
-        self.rank(&ranker, (Some(app), None), |order, store| order.call_rank_app(store, standing))
+        self.rank(&ranker, (Some(app), None), Standing::App(standing))
     }
 
     fn rank_node(&mut self, ranker: Resource<Ranker>, node: u32, standing: NodeStanding) -> wasmtime::Result<Key> {
-        self.rank(&ranker, (None, Some(node)), |order, store| order.call_rank_node(store, standing))
+        self.rank(&ranker, (None, Some(node)), Standing::Node(standing))
     }
 
     fn drop(&mut self, ranker: Resource<Ranker>) -> wasmtime::Result<()> {

@@ -2,7 +2,7 @@
 
 use heddle_core::{Joining, Plan, Reservation, Resources, Slot, Stage, Time};
 
-use super::Scheduler;
+use super::{Scheduler, Step};
 use crate::bindings::{changes, planner};
 use crate::convert::amounts;
 use crate::sandbox::one_line;
@@ -10,10 +10,11 @@ use crate::sandbox::one_line;
 impl Scheduler {
     pub fn plans(&mut self) -> Result<Vec<Plan>, String> {
         self.orders().call += 1;
-        let plans = self.0.call(|(_, planner), store| match planner {
+        let plans = self.sandbox.call(|exports, store| match &exports.planner {
             Some(planner) => planner.heddle_plugin_planner().call_plans(store),
             None => Ok(Vec::new()),
-        })?;
+        });
+        let plans = self.taped(plans, || Step::Plans)?;
         let convert =
             |planner::Plan { queue, submit_acl, list_acl, admin_acl }| Plan { queue, submit_acl, list_acl, admin_acl };
         Ok(plans.into_iter().map(convert).collect())
@@ -23,9 +24,10 @@ impl Scheduler {
     pub fn fit(
         &mut self,
         now: Time,
-        Reservation { id, queue, user, definition, .. }: &Reservation,
+        reservation: &Reservation,
         sizes: &[Resources],
     ) -> Result<Result<Vec<Slot<Resources>>, String>, String> {
+        let Reservation { id, queue, user, definition, .. } = reservation;
         let stage = |(&Stage { count, together, duration_ms, .. }, size)| planner::Stage {
             size: amounts(size),
             count,
@@ -48,10 +50,11 @@ impl Scheduler {
             stages: definition.stages.iter().zip(sizes).map(stage).collect(),
         };
         self.orders().call += 1;
-        let answer = self.0.call(|(_, planner), store| match planner {
+        let answer = self.sandbox.call(|exports, store| match &exports.planner {
             Some(planner) => planner.heddle_plugin_planner().call_fit(store, now, &request),
             None => Ok(Err("the scheduler takes no reservations".into())),
-        })?;
+        });
+        let answer = self.taped(answer, || Step::Plan(now, Box::new(reservation.clone()), sizes.to_vec()))?;
         let slot = |changes::Slot { start, end, size }| Slot { start, end, size: Resources::from_slice(&size) };
         Ok(answer.map(|slots| slots.into_iter().map(slot).collect()).map_err(|reason| one_line(&reason)))
     }
