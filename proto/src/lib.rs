@@ -5,6 +5,7 @@
 mod application;
 mod launch;
 mod reason;
+mod shadow;
 
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {

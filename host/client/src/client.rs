@@ -14,6 +14,7 @@ use crate::submission::Submission;
 use crate::user;
 use crate::v1::applications_client::ApplicationsClient;
 use crate::v1::cluster_client::ClusterClient;
+use crate::v1::plugins_client::PluginsClient;
 use crate::v1::{self, Application, ApplicationState};
 
 /// How long a submission whose reply was lost is repeated.
@@ -335,6 +336,42 @@ impl Client {
     /// The plugins of the manager and of each agent.
     pub async fn plugins(&self) -> Result<Vec<v1::Plugin>> {
         Ok(self.connection.open(self.overview().list_plugins(v1::ListPluginsRequest {}).await)?.plugins)
+    }
+
+    /// The data that plugins can read, without its texts.
+    ///
+    /// # Errors
+    /// `AccessDenied` unless the caller is an admin, as for the other calls about data.
+    pub async fn plugin_data_list(&self) -> Result<Vec<v1::PluginData>> {
+        let list = |link| async { PluginsClient::new(link).list_data(v1::ListDataRequest {}).await };
+        Ok(self.call(list).await?.data)
+    }
+
+    /// The data of this name, with its text.
+    ///
+    /// # Errors
+    /// `NotFound` if there is none.
+    pub async fn plugin_data(&self, name: &str) -> Result<v1::PluginData> {
+        let request = v1::GetDataRequest { name: name.into() };
+        self.call(|link| async { PluginsClient::new(link).get_data(request).await }).await
+    }
+
+    /// Gives plugins `text` under this name. It returns once that is stored, and agents have it a heartbeat later.
+    ///
+    /// # Errors
+    /// `Invalid` if the name is malformed, or the text or all the data together would pass a limit.
+    pub async fn set_plugin_data(&self, name: &str, text: impl Into<String>) -> Result<v1::PluginData> {
+        let request = v1::SetDataRequest { name: name.into(), text: text.into() };
+        self.call(|link| async { PluginsClient::new(link).set_data(request).await }).await
+    }
+
+    /// Takes the data of this name from the plugins.
+    ///
+    /// # Errors
+    /// `NotFound` if there is none.
+    pub async fn remove_plugin_data(&self, name: &str) -> Result<()> {
+        let request = v1::RemoveDataRequest { name: name.into() };
+        self.call(|link| async { PluginsClient::new(link).remove_data(request).await }).await.map(drop)
     }
 
     /// Makes a call that has no method here, through a generated client.

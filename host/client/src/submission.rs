@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::launch::{Launch, Size};
 use crate::v1::{SubmitRequest, submit_request};
 
+const EXPECTED_RUN_TAG: &str = "expected-run-time:";
+
 /// An application for [`Client::submit`](crate::Client::submit). What is not set is left to the cluster.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -57,6 +59,17 @@ impl Submission {
     pub fn lifetime(mut self, lifetime: Duration) -> Submission {
         self.0.lifetime_s = Some(lifetime.as_nanos().div_ceil(1_000_000_000).try_into().unwrap_or(u64::MAX));
         self
+    }
+
+    /// How long each of its containers is likely to run, unless an ask says otherwise. Plugins may go by it. It is the
+    /// tag `expected-run-time:TIME`, and zero takes that away.
+    pub fn expected_run_time(mut self, time: Duration) -> Submission {
+        self.0.tags.retain(|tag| !tag.starts_with(EXPECTED_RUN_TAG));
+        match time.as_millis() {
+            0 => self,
+            ms if ms % 1000 == 0 => self.tag(format!("{EXPECTED_RUN_TAG}{}s", ms / 1000)),
+            ms => self.tag(format!("{EXPECTED_RUN_TAG}{ms}ms")),
+        }
     }
 
     /// The partition of asks that name none.
