@@ -1,4 +1,5 @@
-//! Owns the audit log: one line of JSON for each change that someone has asked for, whether or not it was made.
+//! Owns the audit log: one line of JSON for each change that someone has asked for, whether or not it was made, and
+//! for each that the manager or an admission plugin has made by itself.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -7,14 +8,19 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+use heddle_core::hooks::ReviewNote;
 use heddle_proto::v1::Reason;
 use serde_json::json;
+use tokio::sync::mpsc;
 
-use crate::Result;
+use crate::handle::blocking;
+use crate::{Handle, Result};
 
 /// The file then takes the place of `audit.log.1`.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_TEXT_CHARS: usize = 2000;
+/// How many of the loop's steps may wait to have their reviews written. The loop never waits for the disk.
+pub const MAX_WAITING_STEPS: usize = 16_384;
 
 /// The file is opened for each line, so that it can be rotated from outside.
 pub struct AuditLog(Mutex<PathBuf>);
@@ -47,6 +53,23 @@ impl AuditLog {
             fs::rename(&*path, path.with_added_extension("1"))
         } else {
             Ok(())
+        }
+    }
+}
+
+impl Handle {
+    /// Writes what admission plugins have changed or refused, until the loop stops.
+    pub(crate) async fn audit_reviews(self, mut steps: mpsc::Receiver<Vec<ReviewNote>>) {
+        while let Some(notes) = steps.recv().await {
+            let handle = self.clone();
+            let write = move || {
+                for ReviewNote { user, app, amended } in notes {
+                    let mut entry = handle.0.audit.begin(&user, "Admission", app.to_string());
+                    entry.outcome = if amended.refused { "denied" } else { "done" };
+                    entry.message = amended.to_string();
+                }
+            };
+            let _ = blocking(write).await;
         }
     }
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, panic, process, thread};
 
+use heddle_core::hooks::ReviewNote;
 use heddle_core::{Cluster, Verdict};
 use heddle_manager_core::{Command, Error, Heard, MAX_STEP_GAP_MS, Manager, Now, Outcome, Ready, Reply};
 use heddle_proto::v1;
+use heddle_runtime::Kind;
 use heddle_store::Batch;
 use heddle_transport::{now_ms, steady_ms};
 use rustix::time::{ClockId, clock_gettime};
@@ -17,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::agents::{AgentLink, Agents};
 use crate::durable::{ToWriter, Work};
 use crate::history::{self, NodeNews, Recorder};
+use crate::plugins::NodeCondition;
 
 /// Senders wait while a queue is full.
 const QUEUE_CAPACITY: usize = 4096;
@@ -42,6 +45,12 @@ pub enum Message {
         news: NodeNews,
         link: Option<AgentLink>,
     },
+    /// A command that needs the scheduler. While that is being rebuilt, the command is given back.
+    ToAdmit {
+        command: Command,
+        ticket: Ticket,
+        give_back: oneshot::Sender<Command>,
+    },
     /// A [`Command::TakeOver`], with the writer for the new term.
     TakeOver(Command, ToWriter),
     /// Stores records that are not the ledger's, with one try.
@@ -50,6 +59,12 @@ pub enum Message {
     AskHistory(history::Request, ReplyTo<()>),
     AgentPlugins(ReplyTo<Vec<v1::Plugin>>),
     NodesWithPlugins(ReplyTo<Vec<String>>),
+    /// How each agent stands with the version of a plugin that is on trial.
+    NodeConditions {
+        plugin: (Kind, String),
+        digest: String,
+        reply: ReplyTo<Vec<NodeCondition>>,
+    },
     WakeAgents,
     /// The processor time of the loop's thread.
     CpuTime(ReplyTo<Duration>),
@@ -88,6 +103,8 @@ pub struct Driver {
     pub agents: Agents,
     /// Notified while the scheduler is down and a rebuild is due.
     pub scheduler_down: Arc<Notify>,
+    /// What admission plugins have changed or refused, for the audit log.
+    pub reviews: mpsc::Sender<Vec<ReviewNote>>,
 }
 
 pub fn spawn(driver: Driver, stop: CancellationToken) -> io::Result<Inbox> {
@@ -163,8 +180,12 @@ fn is_abandoned(ticket: &Ticket) -> bool {
 impl Driver {
     fn take(&mut self, message: Message) {
         match message {
-            Message::Command(_, ticket) | Message::FromNode { ticket, .. } if is_abandoned(&ticket) => {}
-            Message::Command(command, ticket) => self.manager.take(ticket, command).into_iter().for_each(send),
+            Message::Command(_, ticket) | Message::FromNode { ticket, .. } | Message::ToAdmit { ticket, .. }
+                if is_abandoned(&ticket) => {}
+            Message::ToAdmit { command, give_back, .. } if !self.manager.can_admit() => _ = give_back.send(command),
+            Message::Command(command, ticket) | Message::ToAdmit { command, ticket, .. } => {
+                self.manager.take(ticket, command).into_iter().for_each(send);
+            }
             Message::FromNode { command, ticket, news, link } => self.hear_node(command, ticket, news, link),
             Message::TakeOver(command, writer) => {
                 self.end_term();
@@ -181,6 +202,9 @@ impl Driver {
             Message::AgentPlugins(reply) => _ = reply.send(self.active_cluster().map(|it| self.agents.plugins(it))),
             Message::NodesWithPlugins(reply) => {
                 _ = reply.send(self.active_cluster().map(|it| self.agents.with_plugins(it)));
+            }
+            Message::NodeConditions { plugin, digest, reply } => {
+                _ = reply.send(self.active_cluster().map(|it| self.agents.conditions(it, &plugin, &digest)));
             }
             Message::WakeAgents => self.agents.wake_all(),
             Message::CpuTime(reply) => {
@@ -212,6 +236,10 @@ impl Driver {
             let _ = writer.send(Work::Ledger(writes));
         }
         ready.replies.into_iter().for_each(send);
+        let reviews = ready.reviews.len();
+        if reviews > 0 && self.reviews.try_send(ready.reviews).is_err() {
+            tracing::error!("the audit log is behind, and lacks {reviews} decisions of admission plugins");
+        }
         if !self.manager.role().is_active() {
             return self.end_term();
         }

@@ -1,11 +1,13 @@
 //! Owns the way from any task to the manager's loop, and what those tasks share.
 
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use heddle_config::Config;
 use heddle_core::{ResourceTypes, Settings};
 use heddle_manager_core::{Command, Error as CommandError, FromReply, Query};
+use heddle_runtime::Runtime;
 use heddle_security::Security;
 use heddle_site::Groups;
 use tokio::sync::{Mutex, oneshot};
@@ -18,7 +20,7 @@ use crate::event_loop::{Inbox, Message, ReplyTo};
 use crate::history::History;
 use crate::keys::{Intervals, Keys};
 use crate::limits::Limits;
-use crate::plugins::Catalog;
+use crate::plugins::{Catalog, DataSet, FAULTS_FOLDER, LaunchShadows, Trials};
 use crate::racks::Racks;
 use crate::setup::Site;
 use crate::{Error, Result};
@@ -53,6 +55,13 @@ pub(crate) struct Shared {
     pub catalog: Swapped<Catalog>,
     /// Held for a whole rebuild of the plugins, and for a change of the catalog.
     pub rebuilding: Mutex<()>,
+    pub runtime: Runtime,
+    pub plugin_data: Swapped<DataSet>,
+    /// Held for a change of the plugins' data, which so need not wait for a rebuild.
+    pub changing_data: Mutex<()>,
+    pub trials: Trials,
+    pub launch_shadows: LaunchShadows,
+    pub faults_dir: PathBuf,
     pub stop: CancellationToken,
 }
 
@@ -84,7 +93,8 @@ impl Handle {
         config: Config,
         site: Site,
         meta: Option<&Meta>,
-        (data, history): (&std::path::Path, History),
+        (data, history): (&Path, History),
+        runtime: Runtime,
         stop: CancellationToken,
     ) -> Handle {
         Handle(Arc::new(Shared {
@@ -104,6 +114,12 @@ impl Handle {
             racks: Swapped::new(site.racks),
             catalog: Swapped::new(site.catalog),
             rebuilding: Mutex::new(()),
+            runtime,
+            plugin_data: Swapped::new(site.plugin_data),
+            changing_data: Mutex::new(()),
+            trials: Trials::default(),
+            launch_shadows: LaunchShadows::default(),
+            faults_dir: data.join(FAULTS_FOLDER),
             stop,
         }))
     }
@@ -165,5 +181,19 @@ impl Handle {
             tokio::time::sleep(RETRY_PAUSE).await;
         }
         self.call(command()).await
+    }
+
+    /// As [`Handle::call_with_scheduler`], for a submission, which is too large to copy for each try.
+    pub(crate) async fn call_to_admit<R: FromReply>(&self, mut command: Command) -> Result<R> {
+        for _ in 0..MAX_RETRIES {
+            let ((ticket, outcome), (give_back, given_back)) = (oneshot::channel(), oneshot::channel());
+            self.0.inbox.send(Message::ToAdmit { command, ticket: Some(ticket), give_back }).await;
+            match given_back.await {
+                Ok(untouched) => command = untouched,
+                Err(_) => return Ok(R::from_reply(outcome.await.map_err(Error::stopping)??)),
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+        self.call(command).await
     }
 }

@@ -338,6 +338,7 @@ impl Mint {
             master: grant.master,
             version: grant.version,
             request_id: grant.request_id,
+            devices: grant.devices.iter().map(wire::device_id_message).collect(),
         };
         claim.sign(self.containers.signing())
     }

@@ -13,15 +13,16 @@ use heddle_manager_core::Role;
 use heddle_runtime::{Runtime, Watcher};
 use heddle_store::{Candidate, Store};
 use heddle_transport::steady_ms;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::agents::Agents;
+use crate::audit_log;
 use crate::durable::{Backend, Meta, Opened, take_own_keys};
 use crate::event_loop::{self, Driver};
 use crate::history::Recorder;
-use crate::plugins::Catalog;
+use crate::plugins::{Catalog, FAULTS_FOLDER};
 use crate::setup::{DEFAULT_ADDRESS, Setup, Site, address_key};
 use crate::{Handle, grpc};
 
@@ -75,8 +76,12 @@ impl Manager {
             Backend::None | Backend::ZooKeeper(_) => (None, None),
         };
         if let Some(opened) = &mut opened {
-            site.catalog = opened.take_catalog(site.catalog).await?;
+            (site.catalog, site.plugin_data) = opened.take_plugins(site.catalog).await?;
         }
+        // An agent in the same process has data and saved faults of its own.
+        let runtime = runtime.apart();
+        runtime.save_faults_in(data.join(FAULTS_FOLDER));
+        site.plugin_data.give_to(&runtime);
         let (own_config, own_runtime) = (config.clone(), runtime.clone());
         let setup = spawn_blocking(move || Setup::new(own_config, site, stored, &own_runtime, steady_ms())).await??;
         let Setup { started, site, warnings: more } = setup;
@@ -101,15 +106,17 @@ impl Manager {
         let (recorder, history, keeper) = Recorder::new(site.history.clone(), data);
         let listener = heddle_transport::Listener::new(listener, site.security.clone(), grpc::METHODS);
         let scheduler_down = Arc::new(Notify::new());
+        let (reviews, noted_reviews) = mpsc::channel(audit_log::MAX_WAITING_STEPS);
         let driver = Driver {
             manager: heddle_manager_core::Manager::new(started, role),
             writer,
             history: recorder,
             agents: Agents::default(),
             scheduler_down: scheduler_down.clone(),
+            reviews,
         };
         let inbox = event_loop::spawn(driver, stop.clone()).context("cannot start the manager's thread")?;
-        let handle = Handle::new(inbox, config, site, meta.as_ref(), (data, history), stop.clone());
+        let handle = Handle::new(inbox, config, site, meta.as_ref(), (data, history), runtime.clone(), stop.clone());
         if let Some(keeper) = keeper {
             keeper.start(handle.clone()).context("cannot start the history's thread")?;
         }
@@ -129,7 +136,8 @@ impl Manager {
         let mut tasks = JoinSet::new();
         tasks.spawn(handle.clone().refresh_on_change(changed));
         tasks.spawn(handle.clone().recover_scheduler(scheduler_down));
-        tasks.spawn(handle.clone().remember_retirements());
+        tasks.spawn(handle.clone().look_after_plugins());
+        tasks.spawn(handle.clone().audit_reviews(noted_reviews));
         tasks.spawn(handle.clone().expire_logs());
         if let Some(interval) = label_poll {
             tasks.spawn(handle.clone().poll_labels(interval));

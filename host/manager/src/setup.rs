@@ -14,7 +14,7 @@ use heddle_site::Groups;
 use crate::durable::{Backend, take_own_keys};
 use crate::keys::Intervals;
 use crate::limits::Limits;
-use crate::plugins::Catalog;
+use crate::plugins::{Catalog, DataSet};
 use crate::racks::Racks;
 use crate::{history, wire};
 
@@ -42,8 +42,9 @@ pub struct Site {
     pub limits: Limits,
     pub logs: crate::logs::Logs,
     pub security: Security,
-    /// Empty until it is filled in from the store.
+    /// These two are empty until they are filled in from the store.
     pub catalog: Catalog,
+    pub plugin_data: DataSet,
 }
 
 impl Site {
@@ -78,6 +79,7 @@ impl Site {
             backend,
             security,
             catalog: Catalog::default(),
+            plugin_data: DataSet::default(),
             settings,
         })
     }

@@ -30,7 +30,7 @@ pub struct ActiveVitals {
     pub is_scheduler_down: bool,
     pub invalid_transitions: u64,
     pub containers: ContainerCounts,
-    /// Its own, and not its agents'.
+    /// Its own and the versions whose rollouts were stopped, but not its agents'.
     pub plugins: Vec<v1::Plugin>,
 }
 
@@ -48,7 +48,7 @@ impl Handle {
                 is_scheduler_down: vitals.is_scheduler_down,
                 invalid_transitions: vitals.invalid_transitions,
                 containers: vitals.containers,
-                plugins: vitals.plugins.into_iter().map(wire::plugin).collect(),
+                plugins: vitals.plugins.into_iter().map(wire::plugin).chain(self.0.catalog.get().stopped()).collect(),
             }),
             Err(error) if error.reason() == v1::Reason::Standby => None,
             Err(error) => return Err(error),

@@ -42,14 +42,8 @@ impl Handle {
         }
         let subject = format!("{:.200} into {:.200}", submission.name, submission.queue);
         let mut entry = self.0.audit.begin(&caller.user, "Submit", subject);
-        let submission = Box::new(submission);
-        let submit = || Command::Submit {
-            caller: caller.clone(),
-            submission: submission.clone(),
-            tokens: tokens.clone(),
-            with_view: true,
-        };
-        let outcome = self.call_with_scheduler::<Box<AppView>>(submit).await.map(|view| self.show(*view));
+        let submit = Command::Submit { caller, submission: Box::new(submission), tokens, with_view: true };
+        let outcome = self.call_to_admit::<Box<AppView>>(submit).await.map(|view| self.show(*view));
         if let Some(new) = outcome.as_ref().ok().filter(|app| !entry.subject.contains(&app.id)) {
             entry.subject = format!("{} {}", new.id, entry.subject);
         }

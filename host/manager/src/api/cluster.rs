@@ -1,9 +1,12 @@
 //! Questions about the cluster as a whole, its nodes, its queues and its plugins.
 
+use std::sync::Arc;
+
+use heddle_config::Config;
 use heddle_core::{NodeReport, Target};
 use heddle_manager_core::{ClusterSummary, Command, PluginCommand, Query, QueueAccess, QueueList, Role, Status};
 use heddle_proto::v1;
-use heddle_runtime::Inventory;
+use heddle_runtime::{Inventory, Runtime};
 
 use crate::durable::Backend;
 use crate::event_loop::Message;
@@ -14,6 +17,13 @@ impl Handle {
     pub async fn cluster(&self, user: User<'_>) -> Result<Box<ClusterSummary>> {
         self.admit_anyone(user).await?;
         self.query(Query::Cluster).await
+    }
+
+    /// The name of the zone in which the manager's plugins tell local time, or nothing.
+    pub(crate) async fn time_zone(&self) -> Result<String> {
+        let in_force: Box<(Runtime, Arc<Config>)> =
+            self.call(Command::Plugins(PluginCommand::RuntimeAndConfig)).await?;
+        blocking(move || in_force.0.zone_name(&in_force.1).unwrap_or_default()).await
     }
 
     /// It needs no caller, and a manager on standby answers too.
@@ -61,10 +71,11 @@ impl Handle {
         self.query(Query::QueueAccess(self.admit(user).await?)).await
     }
 
-    /// The manager's own, and then its agents'.
+    /// The manager's own, then its agents', and then the versions whose rollouts were stopped.
     pub async fn plugins(&self) -> Result<Vec<v1::Plugin>> {
         let inventory: Box<Inventory> = self.call(Command::Plugins(PluginCommand::Inventory)).await?;
-        let on_agents = self.exchange(Message::AgentPlugins).await?;
+        let mut on_agents = self.exchange(Message::AgentPlugins).await?;
+        on_agents.extend(self.0.catalog.get().stopped());
         let own = blocking(move || inventory.describe()).await?;
         Ok(own.into_iter().map(wire::plugin).chain(on_agents).collect())
     }

@@ -2,6 +2,7 @@
 //!
 //! A method admits its caller, sends the manager one command or a few, and writes the audit log. It knows no protocol.
 
+mod action;
 mod admin;
 mod applications;
 mod cluster;
@@ -11,7 +12,7 @@ mod nodes;
 mod reservations;
 mod visibility;
 
-pub(crate) use admin::Action;
+pub(crate) use action::Action;
 pub use admin::Amendment;
 use heddle_core::Caller;
 pub use nodes::Heartbeat;

@@ -1,6 +1,6 @@
 //! The stored format. A record's name is its kind, a colon and its subject. An AM's launch is a `heddle.v1.Launch`, and
-//! every other record is JSON, but for the pieces of installed plugins (see [`plugins::Catalog`]) and for notes, which
-//! are as `delegation` and `renewal` say.
+//! every other record is JSON, but for the pieces of installed plugins (see [`plugins::Catalog`]), the plugins' data (see
+//! [`plugins::DataSet`]) and notes, which are as `delegation` and `renewal` say.
 
 use std::sync::Arc;
 
@@ -127,7 +127,7 @@ fn decode(name: &str, bytes: &[u8]) -> anyhow::Result<(Item, Saved)> {
     })
 }
 
-/// Every record but [`META`] and those of installed plugins, for the run that `meta` describes.
+/// Every record but [`META`] and those of installed plugins and their data, for the run that `meta` describes.
 pub fn decode_all(records: &Records, meta: &Meta) -> anyhow::Result<Stored> {
     let read = |(name, bytes): (&String, &Vec<u8>)| {
         let record = decode(name, bytes).and_then(|(item, saved)| {

@@ -13,7 +13,7 @@ use super::{Meta, ToWriter, Work, format, writer};
 use crate::Handle;
 use crate::event_loop::Message;
 use crate::keys::Intervals;
-use crate::plugins::{self, Catalog};
+use crate::plugins::{self, Catalog, DataSet};
 use crate::setup::Setup;
 
 const ELECTION_RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -49,10 +49,11 @@ impl Opened {
         Ok((Opened { store, meta, plugin_records: records }, stored))
     }
 
-    /// The installed plugins, with their components in the folder of `earlier`.
-    pub async fn take_catalog(&mut self, earlier: Catalog) -> anyhow::Result<Catalog> {
+    /// The installed plugins, with their components in the folder of `earlier`, and the plugins' data.
+    pub async fn take_plugins(&mut self, earlier: Catalog) -> anyhow::Result<(Catalog, DataSet)> {
         let records = std::mem::take(&mut self.plugin_records);
-        let restored = tokio::task::spawn_blocking(move || earlier.restore(&records)).await?;
+        let restore = move || anyhow::Ok((earlier.restore(&records)?, DataSet::restore(&records)?));
+        let restored = tokio::task::spawn_blocking(restore).await?;
         restored.with_context(|| format!("the store {} is refused, and left as it is", self.store))
     }
 
@@ -116,9 +117,12 @@ impl Handle {
         let leadership = store.leadership();
         let (mut opened, stored) = Opened::read(Store::ZooKeeper(store.into()), self.0.key_intervals).await?;
 
-        // No rebuild from an earlier term may reach into this one.
-        let alone = self.0.rebuilding.lock().await;
-        self.0.catalog.set(opened.take_catalog(Catalog::clone(&self.0.catalog.get())).await?);
+        // No rebuild or change of data from an earlier term may reach into this one.
+        let alone = (self.0.rebuilding.lock().await, self.0.changing_data.lock().await);
+        let (catalog, data) = opened.take_plugins(Catalog::clone(&self.0.catalog.get())).await?;
+        data.give_to(runtime);
+        self.0.catalog.set(catalog);
+        self.0.plugin_data.set(data);
         let (Setup { started, site, warnings }, refused) = self.set_up_again(runtime.clone(), stored).await?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (writer, batches) = opened.begin().await?;

@@ -1,7 +1,5 @@
 //! The `Admin` service.
 
-use std::fmt::Debug;
-
 use heddle_manager_core::{Audit, NodeChange};
 use heddle_proto::v1;
 use heddle_proto::v1::admin_server::Admin;
@@ -16,21 +14,17 @@ fn done(outcome: Result<Vec<String>>) -> Reply<v1::AdminResponse> {
 }
 
 impl Grpc {
-    /// A message that cannot be decoded is in the audit log too, as `action`.
-    async fn change<T: Debug>(
+    /// A message that cannot be decoded is in the audit log too, as `action`. Its error quotes what is wrong.
+    async fn change<T>(
         &self,
         action: &'static str,
         request: Request<T>,
         decode: impl FnOnce(T) -> Result<NodeChange>,
     ) -> Reply<v1::AdminResponse> {
         let (name, message) = open(request)?;
-        let text = format!("{message:?}");
         let outcome = match decode(message) {
             Ok(change) => self.0.change_nodes(name.user(), change).await,
-            Err(error) => {
-                let action = Action::new(action, text.split_once("Request").unwrap_or_default().1);
-                self.0.as_admin(name.user(), action, async { Err(error) }).await
-            }
+            Err(error) => self.0.as_admin(name.user(), Action::new(action, ""), async { Err(error) }).await,
         };
         done(outcome.map(|()| Vec::new()))
     }

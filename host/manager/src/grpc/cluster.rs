@@ -13,7 +13,8 @@ use crate::wire;
 impl Cluster for Grpc {
     async fn get_cluster(&self, request: Request<v1::GetClusterRequest>) -> Reply<v1::ClusterInfo> {
         let summary = self.0.cluster(open_for_anyone(request).0.user()).await?;
-        reply(Ok(wire::cluster(self.0.types(), *summary)))
+        let time_zone = self.0.time_zone().await?;
+        reply(Ok(v1::ClusterInfo { time_zone, ..wire::cluster(self.0.types(), *summary) }))
     }
 
     async fn get_role(&self, _: Request<v1::GetRoleRequest>) -> Reply<v1::Role> {

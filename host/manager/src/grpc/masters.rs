@@ -55,6 +55,7 @@ impl Grpc {
         });
         v1::AllocateResponse {
             rejected: rejected.collect(),
+            amendments: answer.amended.iter().map(ToString::to_string).collect(),
             response_id: answer.response_id,
             granted: answer.granted.iter().map(with_tokens).collect(),
             completed: completed.collect(),

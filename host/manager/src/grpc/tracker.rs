@@ -16,7 +16,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Grpc, Reply};
-use crate::agents::AgentLink;
+use crate::agents::{AgentLink, Health};
 use crate::history::NodeNews;
 use crate::{Heartbeat, Mint, wire};
 
@@ -51,8 +51,9 @@ impl Grpc {
     ) -> crate::Result<v1::Orders> {
         let news = self.take_news(id, message.report.get_or_insert_default(), Vec::new())?;
         let recorded = self.0.0.history.recorded(&news);
+        let health = Health::of(message.report.get_or_insert_default());
         let (registration, plugins) = wire::registration(message)?;
-        let link = AgentLink { waker: Arc::downgrade(waker), plugins };
+        let link = AgentLink { waker: Arc::downgrade(waker), plugins, health };
         let heard = self.0.register_with(registration, news, Some(link)).await?;
         let orders = self.orders(heard, |mint| mint.first_keys().map(Some));
         let shared = !self.0.security().is_roots_alone();
@@ -63,13 +64,14 @@ impl Grpc {
         let v1::Heartbeat { response_id, mut report, container_key_id, node_key_id, renewed_digest, events } = message;
         let news = self.take_news(id, report.get_or_insert_default(), events)?;
         let recorded = self.0.0.history.recorded(&news);
+        let health = Health::of(report.get_or_insert_default());
         let (report, plugins) = wire::report(report)?;
-        let link = AgentLink { waker: Arc::downgrade(waker), plugins };
+        let link = AgentLink { waker: Arc::downgrade(waker), plugins, health };
         let heard = self.0.heartbeat_with(Heartbeat { response_id, report, renewed_digest }, news, Some(link)).await?;
         Ok(v1::Orders { recorded, ..self.orders(heard, |mint| mint.newer_keys(container_key_id, node_key_id)) })
     }
 
-    /// Passes on how the node's uploads stand, and takes out what is for the history.
+    /// Passes on how the node's uploads, trials and shadows stand, and takes out what is for the history.
     fn take_news(
         &self,
         id: &NodeId,
@@ -81,6 +83,8 @@ impl Grpc {
                 self.0.hear_log_upload(id, app, upload.state(), &upload.message);
             }
         }
+        self.0.0.trials.hear(id, report);
+        self.0.0.launch_shadows.hear(id, std::mem::take(&mut report.launch_shadows));
         NodeNews::of_report(id, report, events)
     }
 

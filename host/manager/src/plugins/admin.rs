@@ -32,6 +32,20 @@ fn name_of(component: &Option<v1::Component>) -> &str {
     component.as_ref().map_or("", |component| &component.name)
 }
 
+fn describe_install(request: &v1::InstallRequest) -> String {
+    let mut subject = name_of(&request.component).to_owned();
+    if !request.source.is_empty() {
+        subject += &format!(" from {}", request.source);
+    }
+    if request.percent > 0 {
+        subject += &format!(" on {}% of the nodes", request.percent);
+    }
+    if request.force {
+        subject += ", by force";
+    }
+    subject
+}
+
 impl Handle {
     /// Does an admin's `work` in a task of its own, since a change must reach its end even if the caller goes away.
     /// `work` gets the caller's name, and a way to answer.
@@ -43,7 +57,7 @@ impl Handle {
         work: impl FnOnce(Handle, String, Answers<R>) -> F + Send + 'static,
     ) -> Result<Begun<R>> {
         let caller = self.admit(user).await?;
-        let (handle, user, (answers, stream)) = (self.clone(), caller.user.clone(), mpsc::channel(1));
+        let (handle, user, (answers, stream)) = (self.clone(), caller.user.clone(), mpsc::channel(2));
         // A refusal comes before the stream, so that a client moves on from a manager on standby.
         if let Err(refusal) = self.run(Command::CheckAdmin(caller)).await {
             return self.0.audit.begin(&user, action, subject).end(Err(refusal));
@@ -62,14 +76,30 @@ impl Handle {
         user: User<'_>,
         request: v1::InstallRequest,
     ) -> Result<Begun<v1::PluginChange>> {
-        let subject = format!("name: {:?}, percent: {}", name_of(&request.component), request.percent);
-        let work =
-            |handle: Handle, user, to| async move { answer(to, handle.install_plugin(user, request).await).await };
+        let subject = describe_install(&request);
+        let work = |handle: Handle, user, to: Answers<_>| async move {
+            let outcome = handle.install_plugin(user, request, &to).await;
+            answer(to, outcome).await
+        };
         self.in_background(user, "InstallPlugin", subject, work).await
     }
 
+    pub(crate) async fn begin_preview(
+        &self,
+        user: User<'_>,
+        request: v1::InstallRequest,
+    ) -> Result<Begun<v1::PluginChange>> {
+        let subject = describe_install(&request);
+        let work =
+            |handle: Handle, user, to| async move { answer(to, handle.preview_install(user, request).await).await };
+        self.in_background(user, "PreviewPlugin", subject, work).await
+    }
+
     pub(crate) async fn begin_rollback(&self, user: User<'_>, rollback: Rollback) -> Result<Begun<v1::PluginChange>> {
-        let subject = format!("name: {:?}", rollback.name);
+        let subject = match rollback.digest.as_str() {
+            "" => rollback.name.clone(),
+            digest => format!("{} to {digest}", rollback.name),
+        };
         let work = |handle: Handle, _, to| async move { answer(to, handle.roll_back_plugin(rollback).await).await };
         self.in_background(user, "RollbackPlugin", subject, work).await
     }
@@ -86,7 +116,7 @@ impl Handle {
         kind: String,
         name: String,
     ) -> Result<Begun<v1::PluginChange>> {
-        let subject = format!("name: {name:?}");
+        let subject = name.clone();
         let work = |handle: Handle, _, to| async move { answer(to, handle.remove_plugin(&kind, &name).await).await };
         self.in_background(user, "RemovePlugin", subject, work).await
     }
@@ -96,7 +126,7 @@ impl Handle {
         user: User<'_>,
         request: v1::ShadowRequest,
     ) -> Result<Begun<v1::ShadowReport>> {
-        let subject = format!("name: {:?}", name_of(&request.component));
+        let subject = name_of(&request.component).to_owned();
         let work = |handle: Handle, _, to| async move { handle.start_shadow(request, to).await };
         self.in_background(user, "ShadowPlugin", subject, work).await
     }

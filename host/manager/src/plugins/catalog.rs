@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
+use heddle_proto::v1;
 use heddle_proto::v1::plugin_delivery::{Assigned, Assignment};
 use heddle_runtime::{Installed, Kind};
 use heddle_store::{Batch, Records};
 
+use super::damaged;
 use super::history::{History, Version, fingerprint};
 
 const PIECE_BYTES: usize = 512 << 10;
@@ -27,10 +29,8 @@ pub struct Catalog {
     pub plugins: BTreeMap<Name, History>,
     /// The names of the pieces that are in the store.
     pieces: BTreeSet<String>,
-}
-
-pub fn is_record(name: &str) -> bool {
-    name.starts_with("plugin:") || name.starts_with("component:")
+    /// Those that were rolled back while the store took no writes, and that it still has as they were.
+    pub unstored: BTreeSet<Name>,
 }
 
 fn record_name((kind, name): &Name) -> String {
@@ -41,10 +41,6 @@ fn piece_names(version: &Version) -> impl Iterator<Item = String> {
     (0..version.size_bytes.div_ceil(PIECE_BYTES as u64)).map(|index| format!("component:{}.{index}", version.digest))
 }
 
-fn damaged(record: &str) -> String {
-    format!("its record {record} is damaged, and `heddle admin drop-record` would remove it")
-}
-
 impl Catalog {
     pub fn empty(data: &Path) -> Catalog {
         Catalog { dir: data.join("components"), ..Catalog::default() }
@@ -53,7 +49,7 @@ impl Catalog {
     /// What `records` have, with this one's folder.
     pub fn restore(&self, records: &Records) -> anyhow::Result<Catalog> {
         let pieces = records.keys().filter(|name| name.starts_with("component:")).cloned().collect();
-        let mut catalog = Catalog { dir: self.dir.clone(), plugins: BTreeMap::new(), pieces };
+        let mut catalog = Catalog { dir: self.dir.clone(), pieces, ..Catalog::default() };
         for (record, bytes) in records {
             let Some(subject) = record.strip_prefix("plugin:") else { continue };
             let name = subject.split_once('.').and_then(|(kind, name)| Some((kind.parse().ok()?, name.to_owned())));
@@ -70,6 +66,16 @@ impl Catalog {
         }
         catalog.sweep_files();
         Ok(catalog)
+    }
+
+    /// A copy in which `name` has this history. With no versions, it is removed.
+    pub fn with(&self, name: &Name, history: History) -> Catalog {
+        let mut new = self.clone();
+        match history.versions.is_empty() {
+            true => new.plugins.remove(name),
+            false => new.plugins.insert(name.clone(), history),
+        };
+        new
     }
 
     pub fn path(&self, digest: &str) -> PathBuf {
@@ -123,7 +129,12 @@ impl Catalog {
                 batches.extend(pieces.map(|(piece, bytes)| vec![(piece, Some(bytes.to_vec()))]));
             }
         }
-        let mut last = vec![(record_name(name), history.map(serde_json::to_vec).transpose()?)];
+        // The records that are out of date may need pieces that go now.
+        let mut last = Vec::new();
+        self.unstored.insert(name.clone());
+        for name in std::mem::take(&mut self.unstored) {
+            last.push((record_name(&name), self.plugins.get(&name).map(serde_json::to_vec).transpose()?));
+        }
         let needed: BTreeSet<_> = self.versions().flat_map(piece_names).collect();
         last.extend(self.pieces.difference(&needed).map(|piece| (piece.clone(), None)));
         self.pieces = needed;
@@ -146,16 +157,35 @@ impl Catalog {
         self.serving(None).map(describe).collect()
     }
 
+    /// Each plugin whose newest version had its trial stopped, as a plugin that is out of use on the node that it harmed.
+    pub fn stopped(&self) -> impl Iterator<Item = v1::Plugin> {
+        self.plugins.iter().filter_map(|((kind, name), history)| {
+            let newest = history.versions.last()?;
+            let harm = newest.stopped.as_ref()?;
+            Some(v1::Plugin {
+                kind: kind.to_string(),
+                name: name.clone(),
+                version: newest.version.clone(),
+                digest: newest.digest.clone(),
+                installed: true,
+                node_id: harm.node.clone(),
+                problem: format!("its rollout was stopped: {}", harm.cause),
+                ..v1::Plugin::default()
+            })
+        })
+    }
+
     /// `None` if it is the one with the revision `held`.
-    pub fn assignment(&self, node: &str, held: u64) -> Option<Assignment> {
+    pub fn assignment(&self, node: &str, held: u64, shadows: Vec<Assigned>) -> Option<Assignment> {
         let serving = || self.serving(Some(node));
         let facts: Vec<_> = serving().map(|(name, _, v)| (&name.1, &v.digest, &v.signature, v.installed)).collect();
-        let revision = if facts.is_empty() { 0 } else { fingerprint(&facts).max(1) };
+        let runs = Vec::from_iter(shadows.iter().map(|shadow| shadow.since));
+        let revision = if facts.is_empty() && runs.is_empty() { 0 } else { fingerprint(&(facts, runs)).max(1) };
         let describe = |((kind, name), _, version): (&Name, &History, &Version)| {
             let Version { digest, signature, installed, size_bytes, .. } = version.clone();
             Assigned { kind: kind.to_string(), name: name.clone(), digest, signature, since: installed, size_bytes }
         };
-        (revision != held).then(|| Assignment { revision, plugins: serving().map(describe).collect() })
+        (revision != held).then(|| Assignment { revision, plugins: serving().map(describe).collect(), shadows })
     }
 
     /// The file of a component that is assigned to `node`.

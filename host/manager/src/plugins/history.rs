@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_VERSIONS: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub digest: String,
     pub version: String,
@@ -19,6 +19,23 @@ pub struct Version {
     /// What was in force when it was installed, and so is what a rollback goes to.
     pub replaced: Option<String>,
     pub retired: Option<String>,
+    /// Why its last trial was stopped, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Harm>,
+    /// Where it came from, if that was a registry.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub source: String,
+    /// The admin insisted on it, so its trial is never stopped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Harm {
+    /// One node that it happened on.
+    pub node: String,
+    /// It names that node.
+    pub cause: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,6 +92,23 @@ impl History {
         }
     }
 
+    /// The version on trial and its nodes, unless the admin has insisted on it.
+    pub fn watched_trial(&self) -> Option<&Trial> {
+        self.trial.as_ref().filter(|trial| self.find(Some(&trial.digest)).is_some_and(|version| !version.forced))
+    }
+
+    /// Gives the trial's nodes what the others have.
+    pub fn stop_trial(&mut self, harm: Harm) {
+        let digest = self.trial.take().map(|trial| trial.digest);
+        if let Some(version) = self.versions.iter_mut().find(|version| Some(&version.digest) == digest.as_ref()) {
+            version.stopped = Some(harm);
+        }
+    }
+
+    pub fn harm_of(&self, digest: &String) -> Option<&Harm> {
+        self.find(Some(digest))?.stopped.as_ref()
+    }
+
     /// Fails unless `expected` starts the digest on trial or, with no trial, the one in force. Empty stands for none.
     pub fn check_serving(&self, expected: &str) -> Result<(), String> {
         let newest = self.find(self.trial.as_ref().map(|trial| &trial.digest).or(self.current.as_ref()));
@@ -89,8 +123,8 @@ impl History {
         Err(format!("{found} now, where {expected:.12} was expected"))
     }
 
-    /// `to` is the start of a digest, or empty for one step back.
-    pub fn roll_back(&mut self, to: &str, now: Time) -> Result<(), String> {
+    /// `to` is the start of a digest, or empty for one step back. It may give a warning.
+    pub fn roll_back(&mut self, to: &str, now: Time) -> Result<Option<String>, String> {
         if !to.is_empty() {
             let mut matches = self.versions.iter_mut().filter(|version| version.digest.starts_with(to));
             let (Some(version), None) = (matches.next(), matches.next()) else {
@@ -98,33 +132,37 @@ impl History {
                     "{to:?} is not the start of exactly one of its digests; see `heddle plugin history`"
                 ));
             };
-            (version.retired, self.since) = (None, now);
+            (version.retired, version.stopped, self.since) = (None, None, now);
             (self.current, self.trial) = (Some(version.digest.clone()), None);
         } else if self.trial.take().is_none() {
             let current = self.find(self.current.as_ref()).ok_or("no version of it is in force")?;
             if current.replaced.is_some() && self.find(current.replaced.as_ref()).is_none() {
-                return Err(format!(
-                    "only {MAX_VERSIONS} versions are kept, and the one before is gone; name one with --to"
-                ));
+                self.current = None;
+                return Ok(Some(format!(
+                    "only {MAX_VERSIONS} versions are kept, and the one before is gone; --to puts any other in force"
+                )));
             }
             self.current = current.replaced.clone();
         }
-        Ok(())
+        Ok(None)
     }
 
     pub fn message(&self, kind: String, name: String) -> v1::PluginHistory {
         let History { versions, current, trial, .. } = self.clone();
-        let version = |Version { digest, version, size_bytes, installed, user, replaced, retired, .. }| {
-            v1::plugin_history::Version {
-                digest,
-                version,
-                size_bytes,
-                installed,
-                user,
-                retired: retired.unwrap_or_default(),
-                replaced: replaced.unwrap_or_default(),
-            }
-        };
+        let version =
+            |Version { digest, version, size_bytes, installed, user, replaced, retired, stopped, source, .. }| {
+                v1::plugin_history::Version {
+                    digest,
+                    version,
+                    size_bytes,
+                    installed,
+                    user,
+                    retired: retired.unwrap_or_default(),
+                    replaced: replaced.unwrap_or_default(),
+                    stopped: stopped.map(|harm| harm.cause).unwrap_or_default(),
+                    source,
+                }
+            };
         let (trial, trial_nodes) = trial.map(|trial| (trial.digest, trial.nodes)).unwrap_or_default();
         let (versions, current) = (versions.into_iter().map(version).collect(), current.unwrap_or_default());
         v1::PluginHistory { kind, name, versions, current, trial, trial_nodes }
@@ -149,15 +187,14 @@ pub fn fingerprint(value: &impl Hash) -> u64 {
 mod tests {
     use super::*;
 
-    /// Plays steps such as `a` (install), `a?` (try on the node `n`), `<` (roll back), `<a` and `!` (retire).
+    /// Plays steps such as `a` (install), `a?` (try on the node `n`), `<` (roll back), `<a`, `!` (retire) and `x` (stop).
     fn play(steps: &str) -> Result<History, String> {
         let mut history = History::default();
         for step in steps.split(' ') {
-            let (version, signature, user, replaced, retired) = Default::default();
-            let digest = step.trim_end_matches('?').to_owned();
-            let new = Version { digest, version, size_bytes: 1, signature, installed: 0, user, replaced, retired };
+            let new = Version { digest: step.trim_end_matches('?').to_owned(), ..Version::default() };
             match step.strip_prefix('<') {
-                Some(to) => history.roll_back(to, 0)?,
+                Some(to) => _ = history.roll_back(to, 0)?,
+                None if step == "x" => history.stop_trial(Harm { node: "n".into(), cause: "it hurt n".into() }),
                 None if step == "!" => history.versions.last_mut().unwrap().retired = Some("it trapped".into()),
                 None => history.install(new, step.ends_with('?').then(|| vec!["n".into()])),
             }
@@ -179,6 +216,9 @@ mod tests {
             ("a first trial", "a?", "a", ""),
             ("a trial that is widened", "a b? b", "ba", "ba"),
             ("a trial that is ended", "a b c? <", "ba", "ba"),
+            ("a trial that is stopped", "a b c? x", "ba", "ba"),
+            ("what was stopped does not return", "a b? x c <", "a", "a"),
+            ("past the oldest that is kept", "a b c d e f g h i < < < < < < < <", "", ""),
             ("trials do not push out what serves", "a b? c? d? e? f? g? h? i? j?", "ja", "a"),
         ] {
             let history = play(steps).unwrap();
@@ -190,13 +230,15 @@ mod tests {
 
     #[test]
     fn a_rollback_with_nowhere_to_go_is_refused() {
-        for (steps, cause) in [
-            ("a < <", "no version"),
-            ("a <z", "exactly one"),
-            ("ab ac <a", "exactly one"),
-            ("a b c d e f g h i < < < < < < < <", "is gone"),
-        ] {
+        for (steps, cause) in [("a < <", "no version"), ("a <z", "exactly one"), ("ab ac <a", "exactly one")] {
             assert!(play(steps).unwrap_err().contains(cause), "{steps}");
+        }
+    }
+
+    #[test]
+    fn a_stop_is_remembered_until_the_version_is_tried_or_named_again() {
+        for (steps, is_stopped) in [("a b? x", true), ("a b? x c", true), ("a b? x b?", false), ("a b? x <b", false)] {
+            assert_eq!(play(steps).unwrap().harm_of(&"b".into()).is_some(), is_stopped, "{steps}");
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use heddle_manager_core::{Command, PluginCommand};
 use heddle_proto::v1;
-use heddle_runtime::{Baseline, Differences, Installed, Shadow};
+use heddle_runtime::{Baseline, Differences, Installed, Kind, Shadow};
 use tokio::sync::Semaphore;
 
 use super::admin::Answers;
@@ -15,20 +15,24 @@ use crate::handle::blocking;
 use crate::{Error, Handle, Result, wire};
 
 const MAX_SHADOWS: usize = 4;
-const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_millis(50);
 /// For a scheduler and the order plugin that it calls, each of which may use 512 KiB.
 const STACK_BYTES: usize = 4 << 20;
 
 static SHADOWS: Semaphore = Semaphore::const_new(MAX_SHADOWS);
 
-type Reports = Answers<v1::ShadowReport>;
+pub(super) type Reports = Answers<v1::ShadowReport>;
 
 impl Handle {
     pub(super) async fn start_shadow(&self, request: v1::ShadowRequest, reports: Reports) -> Result<()> {
         let busy = |_| Error::invalid(format!("{MAX_SHADOWS} shadows are running already"));
         let place = SHADOWS.try_acquire().map_err(busy)?;
-        let (plugin, _, content) = self.examine(request.component).await?;
+        let duration = Duration::from_millis(request.duration_ms);
+        let (plugin, info, content) = self.examine(request.component).await?;
+        if plugin.kind == Kind::Launch {
+            return self.shadow_on_agents(plugin, wire::plugin(info), content, duration, reports).await;
+        }
         let baseline: Box<Baseline> = self.call(Command::Plugins(PluginCommand::Baseline)).await?;
         let catalog = self.0.catalog.get();
         let loaded = blocking(move || {
@@ -41,7 +45,7 @@ impl Handle {
         let thread = thread::Builder::new().name("plugin-shadow".into()).stack_size(STACK_BYTES);
         let runs = self.0.shadows.clone();
         let spawned = thread.spawn(move || {
-            follow(shadow, Duration::from_millis(request.duration_ms), &reports, &runs);
+            follow(shadow, duration, &reports, &runs);
             drop(place);
         });
         spawned.map(drop).map_err(|cause| Error::internal(format!("cannot start a thread: {cause}")))
@@ -68,8 +72,17 @@ fn follow(mut shadow: Shadow, duration: Duration, reports: &Reports, runs: &Shad
 }
 
 fn report(shadow: &Shadow, failure: String) -> v1::ShadowReport {
-    let Differences { same, other_node, only_live, only_candidate, preempted, other_decision, examples } =
-        shadow.differences().clone();
+    let Differences {
+        same,
+        other_node,
+        only_live,
+        only_candidate,
+        preempted,
+        other_decision,
+        vetoed,
+        other_victim,
+        examples,
+    } = shadow.differences().clone();
     let candidate = Some(wire::plugin(shadow.candidate()));
     v1::ShadowReport {
         candidate,
@@ -81,5 +94,8 @@ fn report(shadow: &Shadow, failure: String) -> v1::ShadowReport {
         preempted,
         other_decision,
         examples,
+        other_plan: 0,
+        vetoed,
+        other_victim,
     }
 }

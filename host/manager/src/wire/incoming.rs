@@ -5,8 +5,9 @@ use std::str::FromStr;
 use heddle_core::exit::Exit;
 use heddle_core::machine::{AppState, Named};
 use heddle_core::{
-    Allocate, Amounts, AppAcls, AskRequest, Command, Drain, Endpoint, FinalStatus, Launch, Load, Locality, MasterSpec,
-    Place, Registration, Report, Resize, Scope, Signal, Submission, Survivor, Unregistration,
+    Allocate, Amounts, AppAcls, AskRequest, Command, Complaint, Device, DeviceId, Drain, Endpoint, FinalStatus, Launch,
+    Load, Locality, MasterSpec, Place, Registration, Report, Resize, Scope, Signal, Submission, Survivor,
+    Unregistration,
 };
 use heddle_manager_core::{AppFilter, Holdings, MasterRegistration};
 use heddle_proto::v1;
@@ -110,6 +111,7 @@ pub fn allocate(request: v1::AllocateRequest) -> Result<Allocate> {
             .map(resize)
             .collect::<Result<_>>()?,
         tracking_url: request.tracking_url,
+        keeps_size: false,
     })
 }
 
@@ -151,7 +153,15 @@ pub type Plugins = Option<Vec<v1::Plugin>>;
 
 /// The manager has yet to find its addresses and its rack.
 pub fn registration(message: v1::Registration) -> Result<(Registration, Plugins)> {
-    let (report, plugins) = report(message.report)?;
+    let (mut report, plugins) = report(message.report)?;
+    // A container that has yet to start holds no device, but its token may name some.
+    for survivor in message.survivors.iter().filter(|survivor| !survivor.devices.is_empty()) {
+        let id = parse(&survivor.container_id)?;
+        if report.devices.iter().all(|(holder, _)| *holder != id) {
+            report.devices.push((id, device_ids(survivor.devices.clone())));
+        }
+    }
+    let device = |v1::Device { resource, id, attributes }| Device { resource, id, attributes };
     let registration = Registration {
         addresses: Vec::new(),
         rack: String::new(),
@@ -161,13 +171,18 @@ pub fn registration(message: v1::Registration) -> Result<(Registration, Plugins)
         physical: amounts(message.physical),
         apps: parse_all(&message.application_ids)?,
         survivors: message.survivors.into_iter().map(survivor).collect::<Result<_, _>>()?,
+        devices: message.devices.into_iter().map(device).collect(),
         report,
     };
     Ok((registration, plugins))
 }
 
+fn device_ids(messages: Vec<v1::DeviceId>) -> Vec<DeviceId> {
+    messages.into_iter().map(|v1::DeviceId { resource, id }| DeviceId { resource, id }).collect()
+}
+
 pub fn survivor(message: v1::Survivor) -> Result<Survivor> {
-    let v1::Survivor { container_id, size, priority, request_id, version, allocated, partition, opportunistic } =
+    let v1::Survivor { container_id, size, priority, request_id, version, allocated, partition, opportunistic, .. } =
         message;
     Ok(Survivor {
         id: parse(&container_id)?,
@@ -213,8 +228,13 @@ pub fn report(message: Option<v1::NodeReport>) -> Result<(Report, Plugins)> {
         Ok((parse(&status.container_id)?, status.exit.map(|exit| Exit::new(exit.status, exit.diagnostics))))
     };
     let v1::Utilization { memory_mb, cores } = message.utilization.unwrap_or_default();
+    let complaint = |v1::Complaint { check, digest, report }| Complaint { check, digest, report };
+    let held = |held: v1::HeldDevices| Ok((parse(&held.container_id)?, device_ids(held.devices)));
     let report = Report {
         unhealthy: message.unhealthy,
+        unready: message.unready,
+        complaints: message.complaints.into_iter().map(complaint).collect(),
+        devices: message.held_devices.into_iter().map(held).collect::<Result<_>>()?,
         containers: message.containers.into_iter().map(container).collect::<Result<_>>()?,
         load: Load { memory_mb, cores },
         queue_limit: message.queue_limit,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use heddle_core::machine::{AppState, AttemptState, ContainerState, NodeState};
 use heddle_core::{
-    Amounts, Attempt, Command, ContainerReport, FinalStatus, Launch, MasterLaunch, NodeReport, QueueState,
-    ResourceTypes, Resources, Signal, Totals,
+    Amounts, Attempt, Command, ContainerReport, Device, DeviceId, FinalStatus, Launch, MasterLaunch, NodeReport,
+    QueueState, ResourceTypes, Resources, Signal, Totals,
 };
 use heddle_manager_core::{AppView, ClusterSummary, QueueReport};
 use heddle_proto::v1;
@@ -55,7 +55,7 @@ pub fn node(types: &ResourceTypes, node: NodeReport) -> v1::Node {
         size: Some(resources(types, &node.size)),
         used: Some(resources(types, &node.used)),
         containers: node.containers as u32,
-        health_report: node.unhealthy.unwrap_or_default(),
+        health_report: node.unhealthy.or(node.overruled).unwrap_or_default(),
         last_heartbeat: node.last_heard,
         version: node.version,
         physical: Some(named(node.physical)),
@@ -64,7 +64,17 @@ pub fn node(types: &ResourceTypes, node: NodeReport) -> v1::Node {
         drain_deadline: node.drain_deadline.unwrap_or(0),
         http_port: node.http_port.into(),
         excluded: node.excluded,
+        devices: node.devices.iter().map(device_message).collect(),
     }
+}
+
+fn device_message(device: &Device) -> v1::Device {
+    let Device { resource, id, attributes } = device.clone();
+    v1::Device { resource, id, attributes }
+}
+
+pub fn device_id_message(device: &DeviceId) -> v1::DeviceId {
+    v1::DeviceId { resource: device.resource.clone(), id: device.id.clone() }
 }
 
 /// As in YARN, an application whose AM has unregistered is shown as finished.
@@ -108,6 +118,9 @@ pub fn application(types: &ResourceTypes, view: AppView) -> v1::Application {
         preempted_size: Some(resources(types, &view.preempted_size)),
         reserved: Some(resources(types, &view.reserved)),
         reserved_containers: view.reserved_containers as u32,
+        expected_run_ms: facts.expected_run_ms(),
+        groups: facts.groups.clone(),
+        amendments: view.amended.iter().map(ToString::to_string).collect(),
         ..v1::Application::default()
     };
     if let Some(details) = view.details {
@@ -117,6 +130,15 @@ pub fn application(types: &ResourceTypes, view: AppView) -> v1::Application {
         app.waiting = details.waiting.map(|why| why.to_string()).unwrap_or_default();
     }
     app
+}
+
+/// For YARN's reports, which have one text: its diagnostics or else why it waits, and what admission plugins have changed.
+pub fn yarn_diagnostics(app: &v1::Application) -> String {
+    let own = if app.diagnostics.is_empty() { &app.waiting } else { &app.diagnostics };
+    let mut lines = vec![own.as_str()];
+    lines.extend(app.amendments.iter().map(String::as_str).filter(|amendment| !own.contains(amendment)));
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
 }
 
 /// A whole application as it is in a list, but for its ACLs.
@@ -181,6 +203,7 @@ pub fn cluster(types: &ResourceTypes, summary: ClusterSummary) -> v1::ClusterInf
         applications: by_name(summary.applications),
         resource_types: kinds.collect(),
         ended_applications: by_name(summary.ended_applications),
+        time_zone: String::new(),
     }
 }
 
