@@ -47,6 +47,8 @@ pub struct ContainerClaim {
     pub request_id: i64,
     /// Whether it runs only while the node has room to spare.
     pub opportunistic: bool,
+    /// Those that the manager chose for it. Of a resource that has none here, the agent chooses.
+    pub devices: Vec<v1::DeviceId>,
 }
 
 impl MasterClaim {
@@ -111,6 +113,7 @@ impl Claim for ContainerClaim {
             execution_type: if self.opportunistic { OPPORTUNISTIC } else { GUARANTEED },
             version: self.version,
             request_id: self.request_id,
+            devices: self.devices.clone(),
         };
         seal(identifier, key)
     }
@@ -131,6 +134,7 @@ impl Claim for ContainerClaim {
                 version: read.version,
                 request_id: read.request_id,
                 opportunistic: read.execution_type == OPPORTUNISTIC,
+                devices: read.devices,
             };
             Some((claim, read.key_id))
         })

@@ -72,6 +72,9 @@ pub struct ContainerIdentifier {
     pub version: u32,
     #[prost(int64, required, tag = 15, default = -1)]
     pub request_id: i64,
+    /// Heddle's own, under a number far from Hadoop's, whose parser passes over it.
+    #[prost(message, repeated, tag = 1000)]
+    pub devices: Vec<v1::DeviceId>,
 }
 
 /// `ApplicationIdProto`.

@@ -34,6 +34,7 @@ fn container_claim() -> ContainerClaim {
         master: false,
         version: 4,
         request_id: 9,
+        devices: Vec::new(),
     }
 }
 
@@ -72,6 +73,16 @@ fn a_container_token_is_hadoops_byte_for_byte() {
          0028c09fbaffbc3130d6ffffffffffffffff013880d095ffbc314202081448e8d795ffbc315a01786002680170047809",
         "acbdbb8d777098ceb9b8152f1b9e5dba745bbea5",
     );
+}
+
+#[test]
+fn devices_follow_the_fields_that_hadoop_knows() {
+    let key = key();
+    let devices = ["3", "1"].map(|id| v1::DeviceId { resource: "yarn.io/gpu".into(), id: id.into() }).into();
+    let claim = ContainerClaim { devices, ..container_claim() };
+    let token = claim.sign(&key);
+    assert!(token.identifier.starts_with(&container_claim().sign(&key).identifier));
+    assert_eq!(ContainerClaim::verify(&token, |_| Some(&key)), Ok((claim, -42)));
 }
 
 #[test]
