@@ -1,5 +1,6 @@
 //! Applications, attempts and containers as YARN reports them.
 
+use heddle_manager::wire;
 use heddle_proto::v1;
 
 use super::times;
@@ -25,8 +26,7 @@ pub fn app(mut app: v1::Application, web: Option<&str>) -> yarn::AppReport {
         usage: usage(&app),
         log_state: None,
         timeouts: vec![TimeoutEntry { timeout: lifetime(&app), ..Default::default() }],
-        // YARN says why an AM waits, and nothing of the containers that follow.
-        diagnostics: if app.diagnostics.is_empty() { app.waiting } else { app.diagnostics },
+        diagnostics: wire::yarn_diagnostics(&app),
         attempt: latest.map(|latest| latest.id),
         client_token: None,
         host: last.host,

@@ -92,6 +92,8 @@ impl Masters {
             resizes: Vec::new(),
             reclasses: Vec::new(),
             tracking_url: request.tracking_url,
+            // YARN's AMs give back a container that is smaller than they asked for, and then wait for ever.
+            keeps_size: true,
         };
         for scheduling_request in request.scheduling_requests {
             call.asks.push(constraints::ask(&self.units, scheduling_request)?);

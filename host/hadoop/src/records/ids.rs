@@ -1,5 +1,5 @@
 //! Ids. They go to and from the manager as the core's types. They are texts only in its reports of applications, which
-//! the history keeps so, and in the agent's API.
+//! the history keeps so.
 
 use std::fmt::Write;
 

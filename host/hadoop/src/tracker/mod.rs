@@ -226,9 +226,9 @@ fn report(
         unhealthy: status.health.filter(|health| !health.healthy).map(|health| health.report),
         containers: status.containers.into_iter().map(container).collect(),
         load: status.node_utilization.map(load).unwrap_or_default(),
-        queue_limit: 0,
         label: labels.map(|mut reported| reported.labels.pop().unwrap_or_default().name),
         attributes: attributes.map(|reported| nodes::native_attributes(reported.attributes)),
+        ..Report::default()
     }
 }
 

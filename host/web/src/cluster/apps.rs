@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use heddle_core::machine::AppState;
 use heddle_core::{AppId, QueueTree};
-use heddle_manager::{AppFilter, Handle};
+use heddle_manager::{AppFilter, Handle, wire};
 use heddle_proto::v1::{self, ApplicationState};
 use serde_json::{Value, json};
 
@@ -151,7 +151,7 @@ impl<'a> View<'a> {
             "state": word(app.state().as_str_name()),
             "finalStatus": word(app.final_status().as_str_name()),
             "progress": if ended { 100.0 } else { (f64::from(app.progress) * 1e6).round() / 1e4 },
-            "diagnostics": if app.diagnostics.is_empty() { &app.waiting } else { &app.diagnostics },
+            "diagnostics": wire::yarn_diagnostics(app),
             "clusterId": app.id.parse::<AppId>().ok().map(|id| id.cluster),
             "applicationType": app.kind,
             "applicationTags": app.tags.join(","),

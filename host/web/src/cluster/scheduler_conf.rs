@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::header::{CONTENT_TYPE, USER_AGENT};
 use axum::http::{HeaderMap, Method};
+use heddle_bundled::schedulers::QUEUE_KEY_PREFIX as PREFIX;
 use heddle_manager::{Amendment, Handle, QueueSettings};
 use heddle_proto::v1::Reason;
 use serde_json::{Map, Value, json};
@@ -15,7 +16,6 @@ use crate::fault::{Fault, Result};
 use crate::field::Field;
 use crate::shapes::Json;
 
-const PREFIX: &str = "yarn.scheduler.capacity.";
 /// How often a change is worked out again because another came in between.
 const MAX_TRIES: u32 = 20;
 const MAX_XML_DEPTH: usize = 16;

@@ -37,6 +37,7 @@ struct Details<'a> {
     why: Why,
     logs: String,
     diagnostics: String,
+    amendments: &'a [String],
     attempts: Vec<Attempt<'a>>,
     /// How many came before those, and are no longer on record.
     earlier_attempts: u32,
@@ -120,6 +121,7 @@ fn facts(app: &v1::Application) -> Facts {
         .with("Vcores granted", hours(app.vcore_seconds as f64, "vcore"))
         .with("Preempted", only(app.preempted_containers > 0, show::counted(app.preempted_containers, "container")))
         .with("Deadline", exact(app.deadline))
+        .with("Expected run time", only(app.expected_run_ms > 0, show::span(app.expected_run_ms)))
         .with("Tags", app.tags.join(", "))
         .with("Upload of logs", &app.log_problem)
 }
@@ -152,6 +154,7 @@ async fn details<'a>(site: &Site, caller: &Caller, app: &'a v1::Application) -> 
             .map(|id| show::path("container", id))
             .unwrap_or_default(),
         diagnostics: show::clipped(app.diagnostics.trim(), MAX_DIAGNOSTICS_BYTES),
+        amendments: &app.amendments,
         attempts: app.attempts.iter().rev().map(|own| attempt(own, app)).collect(),
         earlier_attempts: first_attempt.map_or(0, |id| id.number.saturating_sub(1)),
         timeline: Timeline::new(app, &listed, &caller.params)?,

@@ -1,4 +1,4 @@
-//! Owns the page of plugins: what each costs and how it has failed, the installed versions, and shadow runs.
+//! Owns the page of plugins: what each costs and how it has failed, the installed versions, data, and shadow runs.
 
 use std::collections::BTreeMap;
 
@@ -31,6 +31,15 @@ struct View<'a> {
     installed: Vec<Installed<'a>>,
     /// `None` unless the visitor is an admin.
     shadows: Option<Vec<Shadow>>,
+    /// Empty unless the visitor is an admin.
+    data: Vec<Data>,
+}
+
+struct Data {
+    name: String,
+    size: String,
+    changed: Ago,
+    user: String,
 }
 
 struct Row<'a> {
@@ -56,7 +65,8 @@ struct Version<'a> {
     state: Badge,
     size: String,
     installed: Ago,
-    retired: String,
+    /// Why it was retired or stopped.
+    problem: String,
     restore: Option<Action>,
 }
 
@@ -125,7 +135,8 @@ fn row(spread: &Spread) -> Row<'_> {
             (false, false) => "from a file",
         },
         state: match (plugin.active, plugin.faults) {
-            (true, 0) => Badge::new("good", "In use"),
+            (true, 0) if plugin.problem.is_empty() => Badge::new("good", "In use"),
+            (true, 0) => Badge::new("warn", "In use, with a problem"),
             (true, faults) => Badge::new("warn", format!("In use, {}", show::counted(faults, "fault"))),
             (false, 0) if plugin.problem.is_empty() => Badge::new("idle", "Idle"),
             (false, 0) => Badge::new("bad", "Not in use"),
@@ -143,6 +154,7 @@ fn installed(history: &v1::PluginHistory, may_act: bool) -> Installed<'_> {
         digest: format!("{:.12}", own.digest),
         state: match &own.digest {
             _ if !own.retired.is_empty() => Badge::new("bad", "Retired"),
+            _ if !own.stopped.is_empty() => Badge::new("bad", "Rollout stopped"),
             digest if *digest == history.current => Badge::new("good", "In force"),
             digest if *digest == history.trial => {
                 Badge::new("warn", format!("On trial on {}", show::counted(history.trial_nodes.len(), "node")))
@@ -151,13 +163,15 @@ fn installed(history: &v1::PluginHistory, may_act: bool) -> Installed<'_> {
         },
         size: show::bytes(own.size_bytes as f64),
         installed: Ago::new(own.installed),
-        retired: show::clipped(&own.retired, MAX_PROBLEM_BYTES),
+        problem: show::clipped(if own.retired.is_empty() { &own.stopped } else { &own.retired }, MAX_PROBLEM_BYTES),
         restore: (may_act && own.digest != history.current).then(|| rollback::put_in_force(history, own)),
     });
     Installed { history, versions: versions.collect(), roll_back: rollback::step_back(history).filter(|_| may_act) }
 }
 
 fn shadow(ShadowRun { began, ended, report }: ShadowRun) -> Shadow {
+    let differences = report.differences();
+    let unless_zero = |count: u64| if count == 0 { String::new() } else { show::count(count) };
     let candidate = report.candidate.unwrap_or_default();
     let [calls, mean, longest, ..] = costs(&candidate);
     Shadow {
@@ -177,14 +191,13 @@ fn shadow(ShadowRun { began, ended, report }: ShadowRun) -> Shadow {
             .with("Only the candidate granted", show::count(report.only_candidate))
             .with("Would have preempted", show::count(report.preempted))
             .with("Admitted otherwise", show::count(report.other_decision))
+            .with("On a node that it vetoes", unless_zero(report.vetoed))
+            .with("Victims ranked otherwise", unless_zero(report.other_victim))
+            .with("Launched otherwise", unless_zero(report.other_plan))
             .with("Calls", calls)
             .with("Mean call", mean)
             .with("Longest call", longest),
-        differences: report.other_node
-            + report.only_live
-            + report.only_candidate
-            + report.preempted
-            + report.other_decision,
+        differences,
         examples: report.examples,
     }
 }
@@ -195,6 +208,13 @@ pub async fn page(State(site): Shared, caller: Caller) -> Shown {
     let histories = site.manager.plugin_histories(caller.proved()).await?;
     let shadows = site.manager.shadow_runs(caller.proved()).await?;
     let may_act = shadows.is_some() && caller.settings.takes_actions;
+    let data = if shadows.is_some() { site.manager.list_plugin_data(caller.proved()).await? } else { Vec::new() };
+    let data = data.into_iter().map(|v1::PluginData { name, size_bytes, changed, user, .. }| Data {
+        name,
+        size: show::bytes(size_bytes as f64),
+        changed: Ago::new(changed),
+        user,
+    });
     let wants_all = caller.params.text("all").is_some();
     let wanted = Vec::from_iter(spreads.iter().filter(|it| wants_all || !it.is_spare()));
     let (shown, pager) = Pager::cut(&wanted, PER_PAGE, &caller.params)?;
@@ -204,6 +224,7 @@ pub async fn page(State(site): Shared, caller: Caller) -> Shown {
         pager,
         installed: histories.iter().map(|history| installed(history, may_act)).collect(),
         shadows: shadows.map(|runs| runs.into_iter().map(shadow).collect()),
+        data: data.collect(),
     };
     Ok(Page::new(Section::Plugins, "Plugins", &view))
 }

@@ -45,7 +45,7 @@ pub fn step_back(history: &PluginHistory) -> Option<Action> {
         format!("The trial of {} on {nodes} ends, and {}", named(trial), serves(current))
     } else {
         let current = current?;
-        let earlier = if current.replaced.is_empty() { None } else { Some(find(history, &current.replaced)?) };
+        let earlier = find(history, &current.replaced);
         format!("{} is taken out of use, and {}", show::sentence(&named(current)), serves(earlier))
     };
     Some(Action {
@@ -66,6 +66,9 @@ pub fn put_in_force(history: &PluginHistory, version: &Version) -> Action {
     }
     if !version.retired.is_empty() {
         detail += " It was retired for a fault, and is tried again.";
+    }
+    if !version.stopped.is_empty() {
+        detail += " Its rollout was stopped for the harm that it did, and every node gets it all the same.";
     }
     Action {
         label: "Put in force",
