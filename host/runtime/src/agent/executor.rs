@@ -5,19 +5,22 @@ use std::sync::Arc;
 use heddle_bundled::executors::{AS_AGENT, AS_SUBMITTER, IN_IMAGE};
 use heddle_config::{Config, Error};
 use heddle_site::Audience;
+use serde::{Deserialize, Serialize};
 use wasmtime::component::{HasSelf, Instance, Linker, Resource};
 use wasmtime::{Store, bail, ensure};
 
 use super::choice::{ALLOW_KEY, Choice, Deployment, RUNTIMES_KEY, is_image_runtime};
 use super::executor_file::ExecutorFile;
 use super::image_rules::{ImageRules, config_for_executors};
-use super::plan::{Bundle, File, Image, Isolation, LaunchPlan, Mount};
+use super::plan::{Bundle, File, Image, Isolation, LaunchPlan, Mount, PlanError, PlanErrorKind};
+use super::saved::SavedCall;
 use super::users::UserRules;
 use crate::bindings::executor::{self, ExecutorPlugin};
 use crate::bindings::plans;
+use crate::faults::Call;
 use crate::library::Library;
 use crate::module::Module;
-use crate::sandbox::{Imports, State, one_line};
+use crate::sandbox::{Imports, Sandbox, State, one_line};
 use crate::supervised::Supervised;
 use crate::{Kind, Refused};
 
@@ -27,13 +30,13 @@ const MAX_PLAN_BYTES: usize = 64 << 20;
 /// What each word, variable and file counts for beyond its length.
 const OVERHEAD_BYTES: usize = 64;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
     Argv(Vec<String>),
     Shell(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ContainerSpec {
     pub id: String,
     pub user: String,
@@ -48,7 +51,7 @@ pub struct ContainerSpec {
 }
 
 #[derive(Clone, Default)]
-struct Draft {
+pub(super) struct Draft {
     plan: LaunchPlan,
     bytes: usize,
 }
@@ -285,31 +288,47 @@ impl Executor {
         Ok(())
     }
 
-    pub fn plan(&mut self, spec: ContainerSpec) -> Result<Proposal, String> {
-        let index = self.choose(&spec)?;
-        let executor = &mut self.all[index];
-        let ContainerSpec { id, user, memory_mb, vcores, command, mut env, work_dir, log_dir, .. } = spec;
-        env.retain(|(name, _)| name != NETWORK_VARIABLE);
-        let command = match command {
-            Command::Argv(argv) => executor::Command::Argv(argv),
-            Command::Shell(line) => executor::Command::Shell(line),
-        };
-        let env = env.into_iter().map(|(name, value)| executor::Variable { name, value }).collect();
-        let container = executor::Container { id, user, memory_mb, vcores, command, env, work_dir, log_dir };
-        let planned = executor.call(|sandbox| {
-            let verdict = sandbox.call(|executor, store| {
-                executor.heddle_plugin_executor().call_prepare(store, &container, Resource::new_borrow(0))
-            })?;
-            let Draft { plan, .. } = std::mem::take(&mut sandbox.state().imports);
-            Ok(verdict.map(|()| plan))
-        })?;
-        let mut plan = planned.map_err(|reason| format!("{} refused it: {}", executor.module(), one_line(&reason)))?;
+    pub fn plan(&mut self, spec: &ContainerSpec) -> Result<Proposal, PlanError> {
+        let unchosen = |text| PlanError { kind: PlanErrorKind::Other, digest: String::new(), text };
+        let index = self.choose(spec).map_err(unchosen)?;
+        let plugin = &mut self.all[index];
+        // After a fault, another version may stand in.
+        let executor = plugin.module().clone();
+        let planned = plugin.call_saving(|sandbox| prepare(sandbox, spec), || Call::Agent(SavedCall::executor(spec)));
+        let planned = planned.map_err(|text| PlanError::fault(&executor, text))?;
+        let mut plan = planned.map_err(|reason| PlanError::refused(&executor, &reason))?;
         let network = plan.env.remove(NETWORK_VARIABLE);
         if let Isolation::Image(bundle) = &mut plan.isolation {
             bundle.network = network.filter(|_| bundle.own_network).map(|name| one_line(&name));
         }
-        Ok(Proposal { plan, executor: executor.module().name.clone(), grants: executor.grants() })
+        plan.planners.add(&executor);
+        plan.planners.executor_digest.clone_from(&executor.digest);
+        let is_jobs_own = |program| matches!(&spec.command, Command::Argv(argv) if argv.first() == Some(program));
+        if let Some(program) = plan.argv.first().filter(|&program| !is_jobs_own(program)) {
+            plan.planners.choices.push((program.clone(), executor.digest.clone()));
+        }
+        Ok(Proposal { plan, executor, grants: plugin.grants() })
     }
+}
+
+/// The outer error is a fault, and the inner one the executor's refusal.
+pub(super) fn prepare(
+    sandbox: &mut Sandbox<Draft>,
+    spec: &ContainerSpec,
+) -> Result<Result<LaunchPlan, String>, String> {
+    let ContainerSpec { id, user, memory_mb, vcores, command, mut env, work_dir, log_dir, .. } = spec.clone();
+    env.retain(|(name, _)| name != NETWORK_VARIABLE);
+    let command = match command {
+        Command::Argv(argv) => executor::Command::Argv(argv),
+        Command::Shell(line) => executor::Command::Shell(line),
+    };
+    let env = env.into_iter().map(|(name, value)| executor::Variable { name, value }).collect();
+    let container = executor::Container { id, user, memory_mb, vcores, command, env, work_dir, log_dir };
+    let verdict = sandbox.call(|executor, store| {
+        executor.heddle_plugin_executor().call_prepare(store, &container, Resource::new_borrow(0))
+    })?;
+    let Draft { plan, .. } = std::mem::take(&mut sandbox.state().imports);
+    Ok(verdict.map(|()| plan))
 }
 
 /// In a plan, it names the network to join. A job's own is dropped, or the job could undo its executor's isolation.
@@ -318,7 +337,7 @@ const NETWORK_VARIABLE: &str = "HEDDLE_CONTAINER_NETWORK";
 /// A plan that has yet to be checked against its executor's grants.
 pub(super) struct Proposal {
     pub plan: LaunchPlan,
-    pub executor: String,
+    pub executor: Arc<Module>,
     pub grants: Vec<String>,
 }
 

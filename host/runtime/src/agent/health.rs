@@ -1,5 +1,7 @@
 //! Runs the health checks, and serves the probes that each was granted.
 
+use std::cell::Cell;
+use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,19 +9,28 @@ use std::time::Duration;
 use heddle_config::{Config, Error};
 use heddle_core::Explanation;
 use rustix::fs::{Mode, OFlags};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use wasmtime::Store;
 use wasmtime::component::{HasSelf, Instance, Linker};
 
 use super::programs::Programs;
+use super::saved::SavedCall;
 use crate::bindings::health::{HealthPlugin, Verdict};
 use crate::bindings::probes;
+use crate::faults::Call;
 use crate::library::Library;
 use crate::module::Module;
-use crate::sandbox::{Imports, State, one_line};
+use crate::sandbox::{Imports, Sandbox, State, one_line};
 use crate::supervised::Supervised;
 use crate::{Kind, Refused};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// How much of an instance's past is kept, to be saved with a fault.
+const MAX_PAST_CHECKS: usize = 16;
+const MAX_PAST_BYTES: usize = 2 << 20;
 
 /// One of the agent's own folders.
 #[derive(Clone, Debug)]
@@ -40,6 +51,11 @@ pub trait Machine: Send + Sync + 'static {
     /// Puts nothing new in these folders.
     fn set_aside(&self, _paths: Vec<String>) {}
 
+    /// What the folders that are set aside leave containers without, if anything.
+    fn lack(&self) -> Option<String> {
+        None
+    }
+
     /// Runs the checks again within this time.
     fn check_within(&self, _time: Duration) {}
 }
@@ -54,11 +70,32 @@ pub(super) struct Probes {
     machine: Arc<dyn Machine>,
     programs: Programs,
     set_aside: Vec<String>,
+    /// The one under way is the last.
+    past: VecDeque<PastCheck>,
+    /// In a replay, the answers that are still to be given. The machine is then left alone.
+    script: Option<VecDeque<Value>>,
+}
+
+/// One call of a health check, with what its probes told it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct PastCheck {
+    now_ms: u64,
+    answers: Vec<Value>,
+    #[serde(skip)]
+    bytes: usize,
 }
 
 impl Probes {
     pub fn new(machine: Arc<dyn Machine>) -> Probes {
-        Probes { machine, programs: Programs::default(), set_aside: Vec::new() }
+        Probes { machine, programs: Programs::default(), set_aside: Vec::new(), past: VecDeque::new(), script: None }
+    }
+
+    fn begin(&mut self, now_ms: u64) {
+        let bytes = |past: &VecDeque<PastCheck>| past.iter().map(|check| check.bytes).sum::<usize>();
+        while self.past.len() >= MAX_PAST_CHECKS || bytes(&self.past) > MAX_PAST_BYTES {
+            self.past.pop_front();
+        }
+        self.past.push_back(PastCheck { now_ms, answers: Vec::new(), bytes: 0 });
     }
 }
 
@@ -89,6 +126,24 @@ impl State<Probes> {
             Err(format!("the plugin did not ask for the grant {grant:?}"))
         }
     }
+
+    /// Asks the machine and keeps the answer, or in a replay gives the next that was kept, or else `unknown`.
+    fn answer<T: Serialize + DeserializeOwned>(&mut self, unknown: T, ask: impl FnOnce(&mut Self) -> T) -> T {
+        if let Some(script) = &mut self.imports.script {
+            return script.pop_front().and_then(|kept| serde_json::from_value(kept).ok()).unwrap_or(unknown);
+        }
+        let answer = ask(self);
+        if let Some(check) = self.imports.past.back_mut().filter(|check| check.bytes <= MAX_PAST_BYTES) {
+            let kept = serde_json::to_value(&answer).unwrap_or_default();
+            check.bytes += kept.to_string().len() + size_of::<Value>();
+            check.answers.push(kept);
+        }
+        answer
+    }
+}
+
+fn not_saved<T>() -> Result<T, String> {
+    Err("the saved fault has no answer to this".into())
 }
 
 impl probes::Host for State<Probes> {
@@ -97,14 +152,18 @@ impl probes::Host for State<Probes> {
             let used_for = if logs { probes::DiskUse::Logs } else { probes::DiskUse::Local };
             probes::Disk { path, used_for, total_bytes, available_bytes, fault }
         };
-        Ok(self.check_grant("disks").map(|()| self.imports.machine.disks().into_iter().map(convert).collect()))
+        Ok(self.answer(not_saved(), |state| {
+            state.check_grant("disks").map(|()| state.imports.machine.disks().into_iter().map(convert).collect())
+        }))
     }
 
     fn read_file(&mut self, path: String) -> wasmtime::Result<Result<Option<String>, String>> {
-        Ok(self.check_grant(&format!("read:{path}")).and_then(|()| match read_small_file(&path) {
-            Ok(text) => Ok(Some(text)),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(cause) => Err(format!("cannot read {path}: {cause}")),
+        Ok(self.answer(not_saved(), |state| {
+            state.check_grant(&format!("read:{path}")).and_then(|()| match read_small_file(&path) {
+                Ok(text) => Ok(Some(text)),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+                Err(cause) => Err(format!("cannot read {path}: {cause}")),
+            })
         }))
     }
 
@@ -116,14 +175,15 @@ impl probes::Host for State<Probes> {
         let Some(path) = argv.first() else { return Ok(Err("it names no program".into())) };
         let machine = self.imports.machine.clone();
         let ended = move || machine.check_within(Duration::ZERO);
-        Ok(self.check_grant(&format!("run:{path}")).and_then(|()| {
-            let started = self.imports.programs.start(&argv, Duration::from_millis(timeout_ms), ended);
+        Ok(self.answer(not_saved(), |state| {
+            state.check_grant(&format!("run:{path}"))?;
+            let started = state.imports.programs.start(&argv, Duration::from_millis(timeout_ms), ended);
             started.map_err(|cause| format!("cannot run {path}: {cause}"))
         }))
     }
 
     fn program_outcome(&mut self, handle: u32, wait: bool) -> wasmtime::Result<Option<probes::Outcome>> {
-        Ok(self.imports.programs.outcome(handle, wait))
+        Ok(self.answer(None, |state| state.imports.programs.outcome(handle, wait)))
     }
 
     fn check_again(&mut self, after_ms: u64) -> wasmtime::Result<()> {
@@ -148,18 +208,36 @@ fn read_small_file(path: &str) -> io::Result<String> {
 
 /// What one health plugin says is wrong with the node.
 pub struct Complaint {
-    plugin: String,
+    /// The plugin's name.
+    pub check: String,
+    pub digest: String,
+    /// In its own words.
     pub report: String,
 }
 
 impl Complaint {
-    /// The report, followed by the plugin's settings unless it names a key itself.
-    pub(super) fn with_key(&self) -> String {
-        if Explanation::is_key_named_in(&self.report) {
-            return self.report.clone();
-        }
-        format!("{} (see heddle.plugins.health.{}.settings)", self.report, self.plugin)
+    fn of(check: &Module, report: &str) -> Complaint {
+        Complaint { check: check.name.clone(), digest: check.digest.clone(), report: one_line(report) }
     }
+
+    /// The check's name and its report, followed by its settings unless it names a key itself.
+    pub fn in_full(&self) -> String {
+        let Complaint { check, report, .. } = self;
+        if Explanation::is_key_named_in(report) {
+            return format!("health check {check}: {report}");
+        }
+        format!("health check {check}: {report} (see heddle.plugins.health.{check}.settings)")
+    }
+}
+
+fn call_check(sandbox: &mut Sandbox<Probes>, now_ms: u64) -> Result<Verdict, String> {
+    sandbox.call(|check, store| check.heddle_plugin_health().call_check(store, now_ms))
+}
+
+/// Makes a saved call again. The error is a fault.
+pub(super) fn check_again(sandbox: &mut Sandbox<Probes>, past: &PastCheck) -> Result<(), String> {
+    sandbox.state().imports.script = Some(past.answers.clone().into());
+    call_check(sandbox, past.now_ms).map(drop)
 }
 
 pub(super) struct Checks(Vec<Supervised<Probes>>);
@@ -183,22 +261,35 @@ impl Checks {
 
     /// A check that fails says nothing: one bad upload must not empty the cluster.
     pub fn run(&mut self, now_ms: u64, machine: &dyn Machine) -> Vec<Complaint> {
-        let mut set_aside = Vec::new();
-        let run = |check: &mut Supervised<Probes>| {
-            let call =
-                |check: &HealthPlugin, store: &mut Store<_>| check.heddle_plugin_health().call_check(store, now_ms);
-            let verdict = check.call(|sandbox| {
-                sandbox.call(call).inspect(|_| set_aside.extend_from_slice(&sandbox.state().imports.set_aside))
-            });
-            match verdict {
-                Ok(Verdict::Unhealthy(report)) => {
-                    Some(Complaint { plugin: check.module().name.clone(), report: one_line(&report) })
+        let (mut complaints, mut set_aside, mut setters) = (Vec::new(), Vec::new(), Vec::new());
+        for check in &mut self.0 {
+            let past = Cell::new(Vec::new());
+            let call = |sandbox: &mut Sandbox<Probes>| {
+                sandbox.state().imports.begin(now_ms);
+                let verdict = call_check(sandbox, now_ms);
+                let probes = &mut sandbox.state().imports;
+                if verdict.is_err() {
+                    past.set(std::mem::take(&mut probes.past).into());
                 }
-                Ok(Verdict::Healthy) | Err(_) => None,
+                Ok((verdict?, probes.set_aside.clone()))
+            };
+            let saved = || Call::Agent(SavedCall::Health(past.take()));
+            let Ok((verdict, folders)) = check.call_saving(call, saved) else { continue };
+            if let Verdict::Unhealthy(report) = &verdict {
+                complaints.push(Complaint::of(check.module(), report));
             }
-        };
-        let complaints = self.0.iter_mut().filter_map(run).collect();
+            if !folders.is_empty() {
+                setters.push(check.module().clone());
+                set_aside.extend(folders);
+            }
+        }
         machine.set_aside(set_aside);
+        // A check that leaves no folder has taken the node out, whatever its verdict.
+        if !complaints.iter().any(|complaint| setters.iter().any(|setter| setter.name == complaint.check))
+            && let Some((setter, lack)) = setters.first().zip(machine.lack())
+        {
+            complaints.push(Complaint::of(setter, &lack));
+        }
         complaints
     }
 }

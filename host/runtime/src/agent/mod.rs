@@ -1,34 +1,44 @@
-//! An agent's plugins: its executor and its health checks. Every call may block.
+//! An agent's plugins: its executor, its launch plugins and its health checks. Every call may block.
 
+mod adjustment;
 mod choice;
+mod differences;
 mod executor;
 mod executor_file;
 mod health;
 mod image_rules;
+mod launch;
 mod plan;
 mod programs;
+mod saved;
+mod shadow;
 mod users;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heddle_config::{Config, Error};
 
+pub use self::adjustment::Moment;
 use self::choice::{Deployment, USE_KEY};
+pub use self::differences::differences;
 pub use self::executor::{Command, ContainerSpec};
 use self::executor::{Executor, Proposal};
 pub use self::executor_file::{EXECUTOR_FILE_KEYS, ExecutorFile, ExecutorFileKey};
 use self::health::{Checks, Probes};
 pub use self::health::{Complaint, Disk, Machine};
-pub use self::plan::{Bundle, File, GrantedPath, Image, Isolation, LaunchPlan, Limits, Mount};
+use self::launch::{Chain, Launch};
+pub use self::plan::{
+    Bundle, File, GrantedPath, Image, Isolation, LaunchPlan, Limits, Mount, PlanError, PlanErrorKind, Planners,
+};
+pub(crate) use self::saved::{SavedCall, replay};
+use self::shadow::{Sample, Shadow};
+pub use self::shadow::{ShadowReport, ShadowTally};
 use crate::library::Library;
+use crate::module;
 use crate::{Installed, Kind, PluginInfo, Refused, Runtime};
 
-const KINDS: [Kind; 2] = [Kind::Health, Kind::Executor];
-
-/// The longest that a launch waits for an installed executor to arrive and be compiled.
-const MAX_HOLD: Duration = Duration::from_secs(300);
+const KINDS: [Kind; 3] = [Kind::Health, Kind::Executor, Kind::Launch];
 
 pub struct AgentPlugins {
     machine: Arc<dyn Machine>,
@@ -38,7 +48,9 @@ pub struct AgentPlugins {
     source: Mutex<Source>,
     executor: Mutex<Executor>,
     checks: Mutex<Checks>,
-    held: (Mutex<bool>, Condvar),
+    chain: Mutex<Chain>,
+    shadows: Mutex<Vec<Shadow>>,
+    swaps: AtomicU64,
 }
 
 /// What the plugins in force were made from.
@@ -59,6 +71,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Started {
     executor: Executor,
     checks: Checks,
+    chain: Chain,
     warnings: Vec<Error>,
 }
 
@@ -73,7 +86,8 @@ impl Started {
         let mut warnings = file.warnings.clone();
         let executor = Executor::start(library, config, file, deployment, &mut warnings)?;
         let checks = Checks::start(library, config, &Probes::new(machine), &mut warnings)?;
-        Ok(Started { executor, checks, warnings })
+        let chain = Chain::start(library, config, &library.chain(config, Kind::Launch)?, &mut warnings)?;
+        Ok(Started { executor, checks, chain, warnings })
     }
 
     fn log_warnings(&self) {
@@ -95,7 +109,13 @@ pub(crate) fn try_out(library: &Library, config: &Arc<Config>) -> Result<Vec<Err
 
 /// The keys that could be meant for an agent's plugins.
 fn plugin_keys(config: &Config) -> Vec<(&str, &str)> {
-    let prefixes = ["heddle.plugins.health.", "heddle.plugins.executor.", "yarn.nodemanager."];
+    let prefixes = [
+        "heddle.plugins.health.",
+        "heddle.plugins.executor.",
+        "heddle.plugins.launch.",
+        "heddle.plugins.time-zone",
+        "yarn.nodemanager.",
+    ];
     let entries = prefixes.into_iter().flat_map(|prefix| config.with_prefix(prefix));
     entries.map(|(key, entry)| (key, entry.value.as_str())).collect()
 }
@@ -147,7 +167,9 @@ impl AgentPlugins {
             source: Mutex::new(Source { config, file, library, refused: None, refusal: String::new() }),
             executor: Mutex::new(started.executor),
             checks: Mutex::new(started.checks),
-            held: Default::default(),
+            chain: Mutex::new(started.chain),
+            shadows: Mutex::default(),
+            swaps: AtomicU64::new(0),
         })
     }
 
@@ -170,9 +192,16 @@ impl AgentPlugins {
         changed || had_refusal
     }
 
-    /// Makes [`AgentPlugins::plan_launch`] wait for the next [`AgentPlugins::install`].
-    pub fn hold_launches(&self) {
-        *lock(&self.held.0) = true;
+    /// How often other plugins or other settings have been put in force.
+    pub fn swaps(&self) -> u64 {
+        self.swaps.load(Ordering::SeqCst)
+    }
+
+    /// Whether any plugin that is not bundled has a part in launches.
+    pub fn has_sites_own_planners(&self) -> bool {
+        let mut planners = lock(&self.executor).modules();
+        planners.extend(lock(&self.chain).modules());
+        planners.iter().any(|planner| planner.source != module::Source::Bundled)
     }
 
     /// Replaces the installed plugins, all or none. After a refusal, each later reload tries them again.
@@ -181,9 +210,25 @@ impl AgentPlugins {
         (source.library.installed, source.refused) = (installed, None);
         let outcome = self.swap(&mut source).map(drop);
         source.refusal = outcome.as_ref().err().map(Refused::to_string).unwrap_or_default();
-        *lock(&self.held.0) = false;
-        self.held.1.notify_all();
         outcome
+    }
+
+    /// Tries these launch plugins on each launch from now on, and no others. One that already runs keeps its counts.
+    pub fn shadow(&self, candidates: Vec<Installed>) {
+        let source = lock(&self.source);
+        lock(&self.shadows).retain(|shadow| candidates.contains(&shadow.candidate));
+        for candidate in candidates {
+            let is_running = lock(&self.shadows).iter().any(|shadow| shadow.candidate == candidate);
+            if !is_running {
+                let shadow = Shadow::start(&source.library, &source.config, candidate);
+                lock(&self.shadows).push(shadow);
+            }
+        }
+    }
+
+    /// It waits for no plugin.
+    pub fn shadow_reports(&self) -> Vec<ShadowReport> {
+        lock(&self.shadows).iter().map(Shadow::report).collect()
     }
 
     fn swap(&self, source: &mut Source) -> Result<bool, Refused> {
@@ -197,9 +242,14 @@ impl AgentPlugins {
             let started = Started::new(&library, &config, &file, self.deployment, self.machine.clone());
             let started = started.inspect_err(|_| source.refused = Some(library.clone()))?;
             started.log_warnings();
-            tracing::info!("{} is in force, and the health checks are new", started.executor.module());
+            tracing::info!(
+                "{} is in force, and the health checks and launch plugins are new",
+                started.executor.module()
+            );
             *lock(&self.executor) = started.executor;
+            *lock(&self.chain) = started.chain;
             *lock(&self.checks) = started.checks;
+            self.swaps.fetch_add(1, Ordering::SeqCst);
         }
         (source.config, source.file, source.library) = (config, file, library);
         Ok(changed)
@@ -207,25 +257,47 @@ impl AgentPlugins {
 
     /// The executor's own plan, within its grants. It is for a trial: a launch needs [`AgentPlugins::plan_launch`].
     pub fn plan(&self, spec: ContainerSpec) -> Result<LaunchPlan, String> {
-        self.checked_proposal(spec).map(|proposal| proposal.plan)
+        self.checked_proposal(&spec).map(|proposal| proposal.plan).map_err(|error| error.text)
     }
 
-    /// The plan, held to the node's rules on users, runtimes and networks too. One with no user may be run as the
-    /// agent's own. The error is for the container's diagnostics.
-    pub fn plan_launch(&self, spec: ContainerSpec) -> Result<LaunchPlan, String> {
-        let submitter = spec.user.clone();
-        let Proposal { mut plan, executor, .. } = self.checked_proposal(spec)?;
+    /// As [`AgentPlugins::plan`], and then as the launch plugins adjust it.
+    pub fn plan_adjusted(&self, spec: ContainerSpec, moment: &Moment) -> Result<LaunchPlan, PlanError> {
+        let Proposal { plan, executor, .. } = self.checked_proposal(&spec)?;
+        self.adjust(&spec, moment, &executor.name, plan)
+    }
+
+    /// What the launch plugins make of a plan by the executor of this name.
+    pub fn adjust(
+        &self,
+        spec: &ContainerSpec,
+        moment: &Moment,
+        executor: &str,
+        plan: LaunchPlan,
+    ) -> Result<LaunchPlan, PlanError> {
+        lock(&self.chain).adjust(Launch { spec, moment, executor }, plan)
+    }
+
+    /// The plan, held to the node's rules on users, runtimes and networks too, and as the launch plugins adjust it. One
+    /// with no user may be run as the agent's own.
+    pub fn plan_launch(&self, spec: ContainerSpec, moment: Moment) -> Result<LaunchPlan, PlanError> {
+        let Proposal { mut plan, executor, .. } = self.checked_proposal(&spec)?;
         let is_manager_shared = self.is_manager_shared.load(Ordering::SeqCst);
-        lock(&self.executor).enforce(&executor, &submitter, is_manager_shared, &mut plan)?;
-        Ok(plan)
+        let enforced = lock(&self.executor).enforce(&executor.name, &spec.user, is_manager_shared, &mut plan);
+        enforced.map_err(|cause| PlanError::not_allowed(&executor, &cause))?;
+        if lock(&self.shadows).is_empty() {
+            return self.adjust(&spec, &moment, &executor.name, plan);
+        }
+        let live = self.adjust(&spec, &moment, &executor.name, plan.clone());
+        let executor = executor.name.clone();
+        let sample = Arc::new(Sample { spec, moment, executor, planned: plan, live: live.clone() });
+        lock(&self.shadows).iter().for_each(|shadow| shadow.feed(&sample));
+        live
     }
 
-    fn checked_proposal(&self, spec: ContainerSpec) -> Result<Proposal, String> {
-        if self.held.1.wait_timeout_while(lock(&self.held.0), MAX_HOLD, |held| *held).is_ok_and(|(held, _)| *held) {
-            return Err("the executor that the manager has assigned to this node has not arrived".into());
-        }
+    fn checked_proposal(&self, spec: &ContainerSpec) -> Result<Proposal, PlanError> {
         let mut proposal = lock(&self.executor).plan(spec)?;
-        proposal.plan.check(&proposal.grants)?;
+        let checked = proposal.plan.check(&proposal.grants);
+        checked.map_err(|cause| PlanError::not_allowed(&proposal.executor, &cause))?;
         Ok(proposal)
     }
 
@@ -234,12 +306,7 @@ impl AgentPlugins {
         lock(&self.executor).grants()
     }
 
-    /// Why the node is unhealthy, if it is, with the keys behind that.
-    pub fn check_health(&self, now_ms: u64) -> Option<String> {
-        self.complaints(now_ms).iter().map(Complaint::with_key).reduce(|first, next| format!("{first}; {next}"))
-    }
-
-    /// Runs the health checks, and gives their own words.
+    /// Runs the health checks.
     pub fn complaints(&self, now_ms: u64) -> Vec<Complaint> {
         lock(&self.checks).run(now_ms, &*self.machine)
     }
@@ -252,6 +319,7 @@ impl AgentPlugins {
     pub fn report(&self) -> Vec<PluginInfo> {
         let mut active = lock(&self.checks).modules();
         active.extend(lock(&self.executor).modules());
+        active.extend(lock(&self.chain).modules());
         let source = lock(&self.source);
         let mut plugins = source.library.inventory(&KINDS, &active, source.refused.as_ref()).describe();
         source.library.note_refusal(&source.refusal, &mut plugins);
