@@ -40,6 +40,9 @@ pub struct JobOptions {
     /// Kill the application after this long, such as 90s or 2h
     #[arg(long, value_name = "TIME", value_parser = lifetime)]
     lifetime: Option<Duration>,
+    /// How long each container is likely to run, such as 10m. Plugins may go by it, and nothing is killed for it
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    expected_run_time: Option<Duration>,
     #[command(flatten)]
     pub extras: crate::launch_options::LaunchOptions,
     /// The program and its arguments. No shell reads them
@@ -73,7 +76,8 @@ impl JobOptions {
         submission = self.partition.iter().fold(submission, Submission::partition);
         submission = self.partition.iter().fold(submission, Submission::master_partition);
         submission = self.lifetime.into_iter().fold(submission, Submission::lifetime);
-        self.tags.iter().fold(submission, Submission::tag)
+        submission = self.tags.iter().fold(submission, Submission::tag);
+        self.expected_run_time.into_iter().fold(submission, Submission::expected_run_time)
     }
 }
 

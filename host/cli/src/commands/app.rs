@@ -109,6 +109,11 @@ pub enum Command {
 pub async fn execute(command: Command, client: &Client, format: Format) -> anyhow::Result<()> {
     let confirm =
         |app: &Application, news: String| format.confirm(json::application(app), format!("{} {news}", app.id));
+    // For a change that admission plugins review.
+    let confirm_reviewed = |app: &Application, news: String| {
+        app.amendments.iter().for_each(terminal::say);
+        confirm(app, news)
+    };
     match command {
         Command::List { states, user, queue, tags, limit, history } => {
             let mut filter = states.into_iter().fold(Filter::default().history(history), Filter::state);
@@ -145,6 +150,7 @@ pub async fn execute(command: Command, client: &Client, format: Format) -> anyho
             if app.state() == ApplicationState::Failed {
                 bail!("{} failed: {}", app.id, app.diagnostics);
             }
+            app.amendments.iter().for_each(terminal::say);
             format.confirm(json::application(&app), &app.id)
         }
         Command::Kill { app, message } => {
@@ -153,20 +159,20 @@ pub async fn execute(command: Command, client: &Client, format: Format) -> anyho
         }
         Command::Move { app, queue } => {
             let app = client.move_to_queue(&app.to_string(), &queue).await?;
-            confirm(&app, format!("is in {}", app.queue))
+            confirm_reviewed(&app, format!("is in {}", app.queue))
         }
         Command::Priority { app, priority } => {
             let app = client.set_priority(&app.to_string(), priority).await?;
-            let cap = if app.priority < priority {
+            let cap = if app.priority < priority && app.amendments.is_empty() {
                 ", the most that yarn.cluster.max-application-priority allows"
             } else {
                 ""
             };
-            confirm(&app, format!("has priority {}{cap}", app.priority))
+            confirm_reviewed(&app, format!("has priority {}{cap}", app.priority))
         }
         Command::Lifetime { app, time } => {
             let app = client.set_deadline(&app.to_string(), SystemTime::now() + time).await?;
-            confirm(&app, format!("may run until {}", text::moment(app.deadline)))
+            confirm_reviewed(&app, format!("may run until {}", text::moment(app.deadline)))
         }
         Command::FailAttempt { id } => {
             let attempt = match id.parse::<AppId>() {
@@ -219,6 +225,8 @@ pub fn status(app: &Application) -> Fields {
         .with("Queue", &app.queue)
         .with("Priority", app.priority)
         .with("Tags", app.tags.join(", "))
+        .with("Expected run time", expected_run_time(app))
+        .with("Admission", app.amendments.join("\n"))
         .with("State", app.state().word())
         .with("Result", result(app))
         .with("Waiting", &app.waiting)
@@ -232,6 +240,13 @@ pub fn status(app: &Application) -> Fields {
         .with("Logs", logs(app))
         .with("Diagnostics", &app.diagnostics);
     app.attempts.iter().fold(fields, |fields, attempt| fields.with("Attempt", describe(attempt, app)))
+}
+
+fn expected_run_time(app: &Application) -> String {
+    match app.expected_run_ms {
+        0 => String::new(),
+        ms => humantime::format_duration(Duration::from_millis(ms)).to_string(),
+    }
 }
 
 /// Nothing where logs are not aggregated.

@@ -201,6 +201,10 @@ fn table(nodes: &[Node]) -> Table<8> {
 pub fn status(node: &Node) -> Fields {
     let load = node.utilization.map(|load| format!("{}, {:.1} cores", text::memory(load.memory_mb as i64), load.cores));
     let attributes: Vec<_> = node.attributes.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let device = |device: &v1::Device| {
+        let attributes = device.attributes.iter().map(|(name, value)| format!(" {name}={value}"));
+        format!("{} {}{}", device.resource, device.id, String::from_iter(attributes))
+    };
     Fields::default()
         .with("Node", &node.id)
         .with("State", node.state().word())
@@ -217,4 +221,5 @@ pub fn status(node: &Node) -> Fields {
         .with("Last heartbeat", text::moment(node.last_heartbeat))
         .with("Version", &node.version)
         .with("Attributes", attributes.join("\n"))
+        .with("Devices", Vec::from_iter(node.devices.iter().map(device)).join("\n"))
 }

@@ -50,6 +50,8 @@ pub fn listed_application(app: &v1::Application) -> Value {
         "used": resources(&app.used),
         "pending": resources(&app.pending),
         "containers": app.containers,
+        "expected_run_ms": app.expected_run_ms,
+        "amendments": app.amendments,
     })
 }
 
@@ -122,6 +124,7 @@ pub fn node(node: &v1::Node) -> Value {
         "attributes": node.attributes,
         "drain_deadline": time(node.drain_deadline),
         "excluded": node.excluded,
+        "devices": list(&node.devices, |it| json!({ "resource": it.resource, "id": it.id, "attributes": it.attributes })),
     })
 }
 

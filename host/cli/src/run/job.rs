@@ -115,6 +115,7 @@ impl Job<'_> {
     }
 
     fn take_in(&mut self, news: AllocateResponse) -> anyhow::Result<()> {
+        news.amendments.iter().for_each(|amendment| self.progress.notices.once(amendment, amendment));
         if let Some(rejection) = news.rejected.first() {
             return Err(anyhow!("{}", rejection.reason));
         }

@@ -89,6 +89,7 @@ async fn supervise(args: &Args, address: &Address, place: &str, signals: &mut St
     };
 
     let progress = Progress::start(&client, &app.id, args.tasks);
+    app.amendments.iter().for_each(|amendment| progress.notices.once(amendment, amendment));
     let outcome = tokio::select! {
         outcome = job::run(&client, &outage, &app, args, &progress) => outcome,
         code = signals.next() => {

@@ -1,36 +1,41 @@
 //! `heddle plugin install`, `rollback` and `remove`.
 
 use std::path::PathBuf;
-use std::{fs, io};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use clap::{Args, Subcommand};
 use heddle_client::Client;
 use heddle_client::v1::plugins_client::PluginsClient;
 use heddle_client::v1::{Component, InstallRequest, PluginChange, PluginHistory, RemoveRequest, RollbackRequest};
 use heddle_runtime::Kind;
+use serde_json::json;
 use tonic::Streaming;
 
-use super::author::component_of;
 use super::list::history_json;
+use super::share::{self, Fetched, LoginOption};
 use crate::output::{Format, terminal, text};
 
-/// A message to the manager may have 32 MiB in all.
-const MAX_UPLOAD_MB: u64 = 31;
+const NO_ANSWER: &str = "the manager gave no answer";
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Put a plugin in force, in the manager or on its agents, and keep the version that it replaces
+    /// Say what a plugin will change for running work, put it in force, and keep the version that it replaces
     #[command(after_help = "Example: heddle plugin install gpus.wasm --percent 10")]
     Install {
         #[command(flatten)]
         upload: Upload,
-        /// For a health check or an executor: only on this share of the nodes. Install it again to widen that
+        /// For an agent's plugin: only on this share of the nodes, until it does harm. Install it again to widen that
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
         percent: Option<u32>,
         /// Refuse a plugin of any other kind
         #[arg(long)]
         kind: Option<Kind>,
+        /// Only say what it would change for running work
+        #[arg(long)]
+        dry_run: bool,
+        /// Install a version whose rollout was stopped. With --percent, let no harm stop it
+        #[arg(long)]
+        force: bool,
     },
     /// Go back to what served before an installed plugin's present version
     #[command(after_help = "Example: heddle plugin rollback gpus")]
@@ -51,11 +56,13 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Upload {
-    /// A .wasm file, or the folder of a project that has been built. FILE.minisig is sent too, if there is one
+    /// A .wasm file, the folder of a built project, or oci://HOST/NAME:TAG. Its signature is sent too, if it has one
     plugin: PathBuf,
-    /// The name that it serves under [default: the file's]
+    /// The name that it serves under [default: the file's, or the last part of the reference's]
     #[arg(long)]
     name: Option<String>,
+    #[command(flatten)]
+    logins: LoginOption,
 }
 
 #[derive(Args)]
@@ -68,22 +75,10 @@ pub struct PluginArgs {
 }
 
 impl Upload {
-    pub fn read(self) -> anyhow::Result<(String, Component)> {
-        let file = component_of(&self.plugin)?;
-        let read = || {
-            let meta = fs::metadata(&file)?;
-            ensure!(
-                meta.is_file() && meta.len() <= MAX_UPLOAD_MB << 20,
-                "it must be a regular file of at most {MAX_UPLOAD_MB} MiB"
-            );
-            let signature = match fs::read_to_string(file.with_added_extension("minisig")) {
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
-                signature => signature.context("cannot read its .minisig file")?,
-            };
-            let name = self.name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
-            Ok((file.display().to_string(), Component { name, content: fs::read(&file)?, signature }))
-        };
-        read().with_context(|| format!("cannot send {}", file.display()))
+    /// Gives where it is from too.
+    pub async fn read(self) -> anyhow::Result<(String, Component)> {
+        let Fetched { origin, name, content, signature } = share::fetch(&self.plugin, &self.logins).await?;
+        Ok((origin, Component { name: self.name.unwrap_or(name), content, signature }))
     }
 }
 
@@ -92,17 +87,28 @@ pub async fn next<T>(stream: &mut Streaming<T>) -> anyhow::Result<Option<T>> {
     stream.message().await.map_err(|status| anyhow!("{}", status.message()))
 }
 
+fn word(kind: Option<Kind>) -> String {
+    kind.map(|kind| kind.to_string()).unwrap_or_default()
+}
+
 pub async fn execute(command: Command, client: &Client, format: Format) -> anyhow::Result<()> {
-    let word = |kind: Option<Kind>| kind.map(|kind| kind.to_string()).unwrap_or_default();
-    let (failure, mut outcome) = match command {
-        Command::Install { upload, percent, kind } => {
-            let (file, component) = upload.read()?;
-            let request =
-                InstallRequest { component: Some(component), percent: percent.unwrap_or(0), kind: word(kind) };
-            (
-                format!("{file} is not installed"),
-                client.call(|it| async { PluginsClient::new(it).install(request).await }).await?,
-            )
+    let (failure, outcome) = match command {
+        Command::Install { upload, percent, kind, dry_run, force } => {
+            let (origin, component) = upload.read().await?;
+            let request = InstallRequest {
+                component: Some(component),
+                percent: percent.unwrap_or(0),
+                kind: word(kind),
+                force,
+                announce: true,
+                source: if origin.starts_with("oci://") { origin.clone() } else { String::new() },
+            };
+            if dry_run {
+                let outcome = client.call(|it| async { PluginsClient::new(it).preview(request).await }).await?;
+                return show_preview(outcome, &origin, format).await;
+            }
+            let outcome = client.call(|it| async { PluginsClient::new(it).install(request).await }).await?;
+            (format!("{origin} is not installed"), outcome)
         }
         Command::Rollback { which: PluginArgs { name, kind }, to, from } => {
             let (failure, digest) = (format!("{name} is not rolled back"), to.unwrap_or_default());
@@ -114,11 +120,27 @@ pub async fn execute(command: Command, client: &Client, format: Format) -> anyho
             (failure, client.call(|it| async { PluginsClient::new(it).remove(request).await }).await?)
         }
     };
-    let PluginChange { history, warnings } =
-        next(&mut outcome).await.context(failure)?.context("the manager gave no answer")?;
-    warnings.iter().for_each(|warning| terminal::say(format_args!("warning: {warning}")));
-    let history = history.unwrap_or_default();
-    format.confirm(history_json(&history), describe(&history))
+    show_change(outcome, failure, format).await
+}
+
+async fn show_preview(mut outcome: Streaming<PluginChange>, origin: &str, format: Format) -> anyhow::Result<()> {
+    let answer = next(&mut outcome).await.with_context(|| format!("{origin} would not be installed"))?;
+    let effects = answer.context(NO_ANSWER)?.effects;
+    let lines = String::from_iter(effects.iter().map(|effect| text::printable(effect) + "\n"));
+    format.show(json!({ "effects": effects }), lines)
+}
+
+/// An install first says what it will change.
+async fn show_change(mut outcome: Streaming<PluginChange>, failure: String, format: Format) -> anyhow::Result<()> {
+    loop {
+        let answer = next(&mut outcome).await.with_context(|| failure.clone())?;
+        let PluginChange { history, warnings, effects } = answer.context(NO_ANSWER)?;
+        effects.iter().for_each(terminal::say);
+        warnings.iter().for_each(|warning| terminal::say(format_args!("warning: {warning}")));
+        if let Some(history) = history {
+            return format.confirm(history_json(&history), describe(&history));
+        }
+    }
 }
 
 fn describe(PluginHistory { kind, name, versions, current, trial, trial_nodes }: &PluginHistory) -> String {

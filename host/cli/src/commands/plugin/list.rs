@@ -78,8 +78,9 @@ pub async fn stats(client: &Client, format: Format) -> anyhow::Result<()> {
 }
 
 pub fn history_json(PluginHistory { kind, name, versions, current, trial, trial_nodes }: &PluginHistory) -> Value {
-    let versions =
-        json::list(versions, |Version { digest, version, size_bytes, installed, user, retired, replaced }| {
+    let versions = json::list(
+        versions,
+        |Version { digest, version, size_bytes, installed, user, retired, replaced, stopped, source }| {
             json!({
                 "digest": digest,
                 "version": version,
@@ -88,8 +89,11 @@ pub fn history_json(PluginHistory { kind, name, versions, current, trial, trial_
                 "user": user,
                 "retired": retired,
                 "replaced": replaced,
+                "stopped": stopped,
+                "source": source,
             })
-        });
+        },
+    );
     json!({ "kind": kind, "name": name, "versions": versions, "current": current, "trial": trial, "trial_nodes": trial_nodes })
 }
 
@@ -97,8 +101,9 @@ pub async fn history(client: &Client, format: Format) -> anyhow::Result<()> {
     let plugins =
         client.call(|link| async { PluginsClient::new(link).history(HistoryRequest {}).await }).await?.plugins;
     let rows = plugins.iter().flat_map(|plugin| {
-        plugin.versions.iter().rev().map(|Version { digest, version, installed, user, retired, .. }| {
+        plugin.versions.iter().rev().map(|Version { digest, version, installed, user, retired, stopped, .. }| {
             let state = match retired.as_str() {
+                "" if !stopped.is_empty() => format!("stopped: {stopped}"),
                 "" if *digest == plugin.trial => {
                     format!("on {}", text::counted(plugin.trial_nodes.len() as i64, "node"))
                 }

@@ -1,9 +1,12 @@
 //! `heddle plugin`.
 
 mod author;
+mod data;
+mod faults;
 mod install;
 mod list;
 mod shadow;
+mod share;
 
 use clap::Subcommand;
 
@@ -48,6 +51,12 @@ enum Remote {
     /// List the versions of the installed plugins
     #[command(after_help = "Example: heddle plugin history")]
     History,
+    /// Give plugins text that changes, such as a price feed
+    #[command(subcommand)]
+    Data(data::Command),
+    /// List the faults that the manager has saved, or fetch one for `heddle plugin test --replay`
+    #[command(after_help = "Example: heddle plugin faults scheduler-mine-1700000000000.json")]
+    Faults(faults::Args),
 }
 
 pub async fn execute(Args { command, target, format }: Args) -> anyhow::Result<()> {
@@ -65,6 +74,8 @@ pub async fn execute(Args { command, target, format }: Args) -> anyhow::Result<(
         Remote::List { nodes } => list::list(client, nodes, format).await,
         Remote::Stats => list::stats(client, format).await,
         Remote::History => list::history(client, format).await,
+        Remote::Data(command) => data::execute(command, client, format).await,
+        Remote::Faults(args) => faults::execute(args, client, format).await,
     };
     outcome.map_err(|error| address.explain(error))
 }

@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub async fn execute(Args { upload, duration }: Args, client: &Client, format: Format) -> anyhow::Result<()> {
-    let ((file, component), duration_ms) = (upload.read()?, duration.as_millis() as u64);
+    let ((file, component), duration_ms) = (upload.read().await?, duration.as_millis() as u64);
     let request = ShadowRequest { component: Some(component), duration_ms };
     let mut reports = client.call(|link| async { PluginsClient::new(link).shadow(request).await }).await?;
     let first = next(&mut reports).await.with_context(|| format!("{file} cannot be shadowed"))?;
@@ -52,6 +52,8 @@ fn show(report: &ShadowReport, format: Format) -> anyhow::Result<()> {
     let (mean, longest) = (plugin.busy_us as f64 / plugin.calls.max(1) as f64, plugin.longest_call_us as f64);
     let cost = match (plugin.calls, plugin.kind.as_str()) {
         (0, "order") => "it was never asked; give --name the name of an order that a queue uses, such as fifo".into(),
+        (0, "victim") => "it was never asked, since nothing was to be preempted".into(),
+        (0, "launch") => "it was never asked, since no container was started".into(),
         (0, _) => "it was never asked, since nothing was submitted".into(),
         (calls, _) => format!(
             "{calls} calls of {} each and {} at most, and {} MiB",
@@ -61,7 +63,12 @@ fn show(report: &ShadowReport, format: Format) -> anyhow::Result<()> {
         ),
     };
     let counted = |count: u64, noun: &str| if count > 0 { format!("{count} {noun}") } else { String::new() };
-    let differs = other_node + only_live + only_candidate + preempted + other_decision;
+    let differs = report.differences();
+    let (heading, decisions) = match plugin.kind.as_str() {
+        "admission" => ("  Decision", "submissions or asks"),
+        "launch" => ("  Decision", "launches that only one of the two would fail"),
+        _ => ("  Queue", "submissions"),
+    };
     let mut shown = examples[..examples.len().min(MAX_EXAMPLES)].to_vec();
     if differs > shown.len() as u64 {
         let in_json = if examples.len() > shown.len() {
@@ -80,7 +87,10 @@ fn show(report: &ShadowReport, format: Format) -> anyhow::Result<()> {
         .with("  Later", counted(*only_live, "containers that it would not have granted then"))
         .with("  Sooner", counted(*only_candidate, "containers that only it would have granted then"))
         .with("  Preempted", counted(*preempted, "containers"))
-        .with("  Queue", counted(*other_decision, "submissions"))
+        .with("  Vetoed", counted(report.vetoed, "containers on a node that it vetoes"))
+        .with("  Victims", counted(report.other_victim, "rankings"))
+        .with("  Plan", counted(report.other_plan, "launches"))
+        .with(heading, counted(*other_decision, decisions))
         .with("Examples", shown.join("\n"));
     let json = json!({
         "candidate": json::plugin(&plugin),
@@ -91,6 +101,9 @@ fn show(report: &ShadowReport, format: Format) -> anyhow::Result<()> {
         "only_candidate": only_candidate,
         "preempted": preempted,
         "other_decision": other_decision,
+        "vetoed": report.vetoed,
+        "other_victim": report.other_victim,
+        "other_plan": report.other_plan,
         "examples": examples,
     });
     format.show(json, fields)
