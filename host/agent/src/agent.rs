@@ -17,7 +17,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::api::{AdapterSockets, Handle};
+use crate::api::{AdapterSockets, Handle, grpc};
 use crate::files::Disks;
 use crate::health::{Probes, Schedule};
 use crate::ledger::endings;
@@ -109,6 +109,9 @@ impl Agent {
                 watcher.inspect_err(|cause| tracing::warn!("plugins will not be reloaded: {cause:#}")).ok()
             });
             let probes = Probes { disks: disks.clone(), schedule: health_schedule.clone() };
+            // A manager in the same process has its own data, and its own folder for faults.
+            let runtime = runtime.apart();
+            runtime.save_faults_in(data.join("faults"));
             let plugins = AgentPlugins::load(&runtime, &config, probes)?;
             // The agent may have to move to another cgroup, which it must do before it has children.
             if plugins.executor_grants().iter().any(|(_, grants)| grants.iter().any(|grant| grant == "cgroups")) {
@@ -124,6 +127,7 @@ impl Agent {
                 state,
                 disks,
                 health_schedule,
+                runtime,
                 plugins: Arc::new(plugins),
                 services: Arc::new(services),
             };
@@ -190,7 +194,7 @@ async fn live(
 ) -> anyhow::Result<()> {
     // The server outlasts the containers, so that those who follow their logs get the last lines.
     let stop_serving = parts.serving_ends.clone();
-    let routes = parts.handle.clone().routes();
+    let routes = grpc::routes(parts.handle.clone());
     let listener = heddle_transport::Listener::new(listener, parts.access.security.clone(), access::METHODS);
     let server = tokio::spawn(heddle_transport::serve_sharing(
         routes,

@@ -39,7 +39,8 @@ mod parts;
 mod agent;
 
 pub use agent::{Agent, IfExcluded};
-pub use api::{AdapterSockets, Handle, Vitals};
+pub use api::{AdapterSockets, Caller, Error, Handle, Vitals};
+pub use logs::{LogError, LogStream};
 pub use settings::Settings;
 pub use shim::{GAP_MARK, Janitor, shim_if_asked};
 

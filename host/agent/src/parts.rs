@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use heddle_auxiliary::Services;
 use heddle_core::NodeId;
+use heddle_runtime::Runtime;
 use heddle_runtime::agent::AgentPlugins;
 use heddle_transport::now_ms;
 use tokio::sync::Notify;
@@ -21,7 +22,7 @@ use crate::health::{self, HealthChecks, Readiness, SharedFacts};
 use crate::history::{Consumption, Events, Receipts, Statements};
 use crate::ledger::{NodeLedger, Room, SharedLedger};
 use crate::logs::{LogReports, LogStreams, Uploader};
-use crate::manager::{Delivery, Link, OrderHandler, Tracker, TrackerParts};
+use crate::manager::{Delivery, DeliveryParts, Link, OrderHandler, Tracker, TrackerParts};
 use crate::registration::Registration;
 use crate::settings::Settings;
 use crate::shim::Shims;
@@ -39,6 +40,7 @@ pub struct Opened {
     pub state: Arc<StateFolder>,
     pub disks: Arc<Disks>,
     pub health_schedule: Arc<health::Schedule>,
+    pub runtime: Runtime,
     pub plugins: Arc<AgentPlugins>,
     pub services: Arc<Services>,
 }
@@ -76,8 +78,19 @@ pub struct Parts {
 
 /// Makes the parts, and has them take up what an earlier agent left. Blocks, and needs Tokio's context.
 pub fn make(settings: Settings, opened: Opened) -> anyhow::Result<(Parts, Tracker)> {
-    let Opened { id, http_port, manager_address, link, data, state, disks, health_schedule, plugins, services } =
-        opened;
+    let Opened {
+        id,
+        http_port,
+        manager_address,
+        link,
+        data,
+        state,
+        disks,
+        health_schedule,
+        runtime,
+        plugins,
+        services,
+    } = opened;
     let access = Arc::new(settings.access);
     let oci = Arc::new(settings.oci);
     let container_settings = Arc::new(settings.containers);
@@ -157,9 +170,11 @@ pub fn make(settings: Settings, opened: Opened) -> anyhow::Result<(Parts, Tracke
         readiness: readiness.clone(),
         health_schedule: health_schedule.clone(),
     };
+    let hold = Delivery::first_hold(&data, &plugins);
     let runner = Arc::new(Runner {
         settings: container_settings.clone(),
         preparer,
+        hold: hold.clone(),
         ledger: ledger.clone(),
         journals: state.containers.clone(),
         applications: applications.clone(),
@@ -242,11 +257,21 @@ pub fn make(settings: Settings, opened: Opened) -> anyhow::Result<(Parts, Tracke
         tasks: tasks.clone(),
         heartbeat_due: heartbeat_due.clone(),
     });
-    let delivery = Delivery::new(&data, plugins.clone(), health_schedule, heartbeat_due.clone());
+    let delivery = Delivery::new(
+        &data,
+        DeliveryParts {
+            runtime,
+            plugins: plugins.clone(),
+            hold,
+            health_schedule,
+            heartbeat_due: heartbeat_due.clone(),
+        },
+    );
     let tracker_parts = TrackerParts {
         settings: settings.manager,
         id: id.clone(),
         http_port,
+        devices: container_settings.devices.describe(),
         manager_address,
         registration: registration.clone(),
         ledger: ledger.clone(),

@@ -1,20 +1,17 @@
 //! `ContainerManagementProtocol`, by which AMs call an agent.
 
-use heddle_agent::Handle;
+use heddle_agent::{Error, Handle};
 use heddle_ipc::{Call, Exception, Identity, Method, Reply, Server, Service};
-use heddle_proto::v1::containers_server::Containers as _;
 use heddle_proto::v1::{self, Reason};
 use heddle_security::Protocol;
 use prost::Message;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tonic::metadata::BinaryMetadataValue;
-use tonic::{Request, Status};
 
 use crate::exception::{NODE_NOT_READY, Thrown, answer};
 use crate::pass::{authorize_holder, token_of};
-use crate::records::{self, Id, launch};
+use crate::records::{self, launch};
 use crate::{Result, protocol, yarn};
 
 /// Serves the connections that an agent's port passes on, until the agent stops. Dropping it cuts them.
@@ -34,40 +31,30 @@ pub async fn serve_agent(agent: Handle, mut connections: mpsc::Receiver<TcpStrea
 
 struct Containers(Handle);
 
-/// An AM's node token. The agent checks it on each call, in the form that its native API has it in.
-struct Holder(BinaryMetadataValue);
-
-impl Holder {
-    fn on<T>(&self, message: T) -> Request<T> {
-        let mut request = Request::new(message);
-        request.metadata_mut().insert_bin(heddle_proto::TOKEN_KEY, self.0.clone());
-        request
-    }
-}
-
 impl Service for Containers {
     const PROTOCOL: &str = protocol::CONTAINERS;
     const METHOD: Method = Method::Token;
-    type Session = Holder;
+    /// The AM's node token, which the agent verifies on each call.
+    type Session = v1::Token;
 
     async fn password(&self, identifier: Vec<u8>) -> std::result::Result<Vec<u8>, Exception> {
         Ok(self.0.node_token(identifier).await.map_err(thrown)?.password)
     }
 
-    fn open(&self, caller: Identity) -> std::result::Result<Holder, Exception> {
-        Ok(Holder(BinaryMetadataValue::from_bytes(&token_of(caller).encode_to_vec())))
+    fn open(&self, caller: Identity) -> std::result::Result<v1::Token, Exception> {
+        Ok(token_of(caller))
     }
 
-    async fn call(&self, holder: &Holder, method: &str, call: Call) -> std::result::Result<Reply, Exception> {
+    async fn call(&self, node_token: &v1::Token, method: &str, call: Call) -> std::result::Result<Reply, Exception> {
         authorize_holder(self.0.security(), Protocol::Containers, &call).await?;
         match method {
-            "startContainers" => answer(call, |request| self.start(holder, request)).await,
-            "stopContainers" => answer(call, |request| self.stop(holder, request)).await,
-            "getContainerStatuses" => answer(call, |request| self.statuses(holder, request)).await,
+            "startContainers" => answer(call, |request| self.start(node_token, request)).await,
+            "stopContainers" => answer(call, |request| self.stop(node_token, request)).await,
+            "getContainerStatuses" => answer(call, |request| self.statuses(node_token, request)).await,
             "updateContainer" | "increaseContainersResource" => {
-                answer(call, |request| self.update(holder, request)).await
+                answer(call, |request| self.update(node_token, request)).await
             }
-            "signalToContainer" => answer(call, |request| self.signal(holder, request)).await,
+            "signalToContainer" => answer(call, |request| self.signal(node_token, request)).await,
             "localize"
             | "getLocalizationStatuses"
             | "reInitializeContainer"
@@ -80,19 +67,18 @@ impl Service for Containers {
 }
 
 impl Containers {
-    async fn start(&self, holder: &Holder, request: yarn::StartRequest) -> Result<yarn::StartResponse> {
+    async fn start(&self, node_token: &v1::Token, request: yarn::StartRequest) -> Result<yarn::StartResponse> {
         let mut response = yarn::StartResponse::default();
         for yarn::start_request::Start { launch: context, token } in request.containers {
             let id = named_in(&token);
-            let container_token = Some(v1::Token { identifier: token.identifier, password: token.password });
-            let request = v1::StartRequest { container_token, launch: Some(launch::native(context)) };
-            match self.0.start(holder.on(request)).await {
+            let container_token = v1::Token { identifier: token.identifier, password: token.password };
+            match self.0.start(node_token, &container_token, launch::native(context)).await {
                 Ok(_) => response.started.push(id),
                 // Clients try a whole call again, and never a part of one.
-                Err(status) if Reason::of(&status) == Reason::Unavailable && response.started.is_empty() => {
-                    return Err(thrown(status));
+                Err(error) if error.reason() == Reason::Unavailable && response.started.is_empty() => {
+                    return Err(thrown(error));
                 }
-                Err(status) => response.failed.push(failure(id, status)),
+                Err(error) => response.failed.push(failure(id, error)),
             }
         }
         let entry = |(key, value)| yarn::BytesEntry { key, value };
@@ -100,46 +86,45 @@ impl Containers {
         Ok(response)
     }
 
-    async fn stop(&self, holder: &Holder, request: yarn::ContainerIds) -> Result<yarn::Outcomes> {
+    async fn stop(&self, node_token: &v1::Token, request: yarn::ContainerIds) -> Result<yarn::Outcomes> {
         let mut outcomes = yarn::Outcomes::default();
         for id in request.containers {
-            match self.0.stop(holder.on(v1::StopRequest { container_id: id.text() })).await {
+            match self.0.stop(node_token, id.into()).await {
                 Ok(_) => outcomes.done.push(id),
-                Err(status) => outcomes.failed.push(failure(id, status)),
+                Err(error) => outcomes.failed.push(failure(id, error)),
             }
         }
         Ok(outcomes)
     }
 
-    async fn statuses(&self, holder: &Holder, request: yarn::ContainerIds) -> Result<yarn::StatusesResponse> {
+    async fn statuses(&self, node_token: &v1::Token, request: yarn::ContainerIds) -> Result<yarn::StatusesResponse> {
         let mut response = yarn::StatusesResponse::default();
         for id in request.containers {
-            match self.0.get_status(holder.on(v1::GetStatusRequest { container_id: id.text() })).await {
-                Ok(status) => response.statuses.push(container_status(status.into_inner())),
-                Err(status) => response.failed.push(failure(id, status)),
+            match self.0.status(node_token, id.into()).await {
+                Ok(status) => response.statuses.push(container_status(id, status)),
+                Err(error) => response.failed.push(failure(id, error)),
             }
         }
         Ok(response)
     }
 
     /// An agent has each new size from the manager, so there is only to say whether the container is here.
-    async fn update(&self, holder: &Holder, request: yarn::UpdateContainersRequest) -> Result<yarn::Outcomes> {
+    async fn update(&self, node_token: &v1::Token, request: yarn::UpdateContainersRequest) -> Result<yarn::Outcomes> {
         let containers = request.tokens.iter().map(named_in).collect();
         let yarn::StatusesResponse { statuses, failed } =
-            self.statuses(holder, yarn::ContainerIds { containers }).await?;
+            self.statuses(node_token, yarn::ContainerIds { containers }).await?;
         Ok(yarn::Outcomes { done: statuses.into_iter().map(|status| status.id).collect(), failed })
     }
 
-    async fn signal(&self, holder: &Holder, request: yarn::SignalRequest) -> Result<yarn::Empty> {
-        let request = holder
-            .on((request.container.into(), heddle_manager::wire::signal_message(records::signal(request.command()))));
-        self.0.signal(request).await.map_err(thrown)?;
+    async fn signal(&self, node_token: &v1::Token, request: yarn::SignalRequest) -> Result<yarn::Empty> {
+        let signal = heddle_manager::wire::signal_message(records::signal(request.command()));
+        self.0.signal(node_token, request.container.into(), signal).await.map_err(thrown)?;
         Ok(yarn::Empty {})
     }
 }
 
-fn container_status(status: v1::ContainerStatus) -> yarn::ContainerStatus {
-    records::container_status(Id::read(&status.container_id), status.exit.map(|exit| (exit.status, exit.diagnostics)))
+fn container_status(id: yarn::ContainerId, status: v1::ContainerStatus) -> yarn::ContainerStatus {
+    records::container_status(id, status.exit.map(|exit| (exit.status, exit.diagnostics)))
 }
 
 /// The container that a token claims to be for, or zeros. It is only for telling one outcome from another.
@@ -147,15 +132,15 @@ fn named_in(token: &yarn::Token) -> yarn::ContainerId {
     yarn::ContainerRequest::decode(&*token.identifier).unwrap_or_default().container
 }
 
-fn thrown(status: Status) -> Thrown {
-    match Reason::of(&status) {
-        Reason::Unavailable => Thrown::new(NODE_NOT_READY, status.message()),
-        reason => Thrown::of(reason, status.message()),
+fn thrown(error: Error) -> Thrown {
+    match error.reason() {
+        Reason::Unavailable => Thrown::new(NODE_NOT_READY, error.to_string()),
+        reason => Thrown::of(reason, error.to_string()),
     }
 }
 
-fn failure(container: yarn::ContainerId, status: Status) -> yarn::Failure {
-    let Thrown(Exception { class, message, .. }) = thrown(status);
+fn failure(container: yarn::ContainerId, error: Error) -> yarn::Failure {
+    let Thrown(Exception { class, message, .. }) = thrown(error);
     yarn::Failure {
         container,
         exception: yarn::failure::Exception { message, trace: String::new(), class: class.into() },

@@ -11,11 +11,9 @@ use axum::http::{StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
 use heddle_manager::User;
-use heddle_proto::USER_KEY;
 use heddle_transport::Ends;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tonic::metadata::MetadataValue;
 
 use crate::fault::{Fault, Result};
 use crate::params::Params;
@@ -45,11 +43,9 @@ impl Caller {
         User::proved(&self.user)
     }
 
-    /// A request of the agent's native API, in the caller's name.
-    pub fn asks<T>(&self, message: T) -> tonic::Request<T> {
-        let mut request = tonic::Request::new(message);
-        request.metadata_mut().insert_bin(USER_KEY, MetadataValue::from_bytes(self.user.as_bytes()));
-        request
+    /// For a call of the agent.
+    pub fn for_agent(&self) -> heddle_agent::Caller<'_> {
+        heddle_agent::Caller::User(&self.user)
     }
 }
 
@@ -100,7 +96,11 @@ impl<S: Sync> FromRequest<S> for Sent {
             return Err(Fault::http(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
         let bytes = read_body(request.into_body()).await?;
-        let json = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let (text, is_damaged) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
+        if is_damaged {
+            return Err(Fault::bad_request("the body is not JSON: it is not UTF-8"));
+        }
+        let json = serde_json::from_str(&text);
         json.map(Sent).map_err(|cause| Fault::bad_request(format_args!("the body is not JSON: {cause}")))
     }
 }

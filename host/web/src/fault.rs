@@ -6,7 +6,6 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use heddle_proto::v1::Reason;
 use serde_json::json;
-use tonic::Status;
 
 use crate::shapes::Json;
 
@@ -75,10 +74,9 @@ impl From<heddle_manager::Error> for Fault {
     }
 }
 
-/// An agent's error.
-impl From<Status> for Fault {
-    fn from(status: Status) -> Fault {
-        Fault::of(Reason::of(&status), status.message())
+impl From<heddle_agent::Error> for Fault {
+    fn from(error: heddle_agent::Error) -> Fault {
+        Fault::of(error.reason(), &error.to_string())
     }
 }
 

@@ -1,53 +1,54 @@
-//! Owns the `Containers` service. It reads requests and writes replies; the rules are elsewhere.
+//! Owns the calls that AMs make. Each takes the AM's node token, which is verified anew, since keys roll.
 
-use heddle_core::{AppId, ContainerId};
-use heddle_proto::v1::containers_server::Containers;
-use heddle_proto::v1::{self, Reason};
-use heddle_transport::token;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status};
+use std::collections::BTreeMap;
 
-use super::{Handle, parse};
+use heddle_core::ContainerId;
+use heddle_proto::v1;
+
+use super::{Handle, Result};
 use crate::containers::Launch;
 
-#[tonic::async_trait]
-impl Containers for Handle {
-    type ReadLogsStream = ReceiverStream<Result<v1::LogChunk, Status>>;
-
-    async fn start(&self, request: Request<v1::StartRequest>) -> Result<Response<v1::ContainerStatus>, Status> {
-        let node_token = token(&request)?;
-        let v1::StartRequest { container_token, launch } = request.into_inner();
-        let container_token =
-            container_token.ok_or_else(|| Reason::InvalidToken.status("container_token is missing"))?;
-        Ok(Response::new(self.0.admission.start(&node_token, &container_token, Launch::check(launch, None)?).await?))
+impl Handle {
+    /// The node token that has this identifier, for a caller who proves by other means that it holds the password.
+    pub async fn node_token(&self, identifier: Vec<u8>) -> Result<v1::Token> {
+        Ok(self.0.keys.with_current(|keys| keys.restore_node_token(identifier.clone())).await?)
     }
 
-    async fn stop(&self, request: Request<v1::StopRequest>) -> Result<Response<v1::ContainerStatus>, Status> {
-        let id = parse("container_id", &request.get_ref().container_id)?;
-        Ok(Response::new(self.0.admission.stop(&token(&request)?, id).await?))
-    }
-
-    async fn get_status(
+    /// Returns once the agent has taken the container on. A launch that then fails is reported as an exit.
+    pub async fn start(
         &self,
-        request: Request<v1::GetStatusRequest>,
-    ) -> Result<Response<v1::ContainerStatus>, Status> {
-        let id = parse("container_id", &request.get_ref().container_id)?;
-        Ok(Response::new(self.0.admission.status(&token(&request)?, id).await?))
+        node_token: &v1::Token,
+        container_token: &v1::Token,
+        launch: v1::Launch,
+    ) -> Result<v1::ContainerStatus> {
+        Ok(self.0.admission.start(node_token, container_token, Launch::check(Some(launch), None)?).await?)
     }
 
-    async fn read_logs(&self, request: Request<v1::ReadLogsRequest>) -> Result<Response<Self::ReadLogsStream>, Status> {
-        let v1::ReadLogsRequest { application_id, container_id, follow } = request.get_ref().clone();
-        let app: AppId = parse("application_id", &application_id)?;
-        let container =
-            (!container_id.is_empty()).then(|| parse::<ContainerId>("container_id", &container_id)).transpose()?;
-        if let Some(id) = container.filter(|id| id.attempt.app != app) {
-            return Err(Reason::InvalidContainer.status(format!("{id} does not belong to {app}")));
-        }
-        match container {
-            Some(id) => self.check_reader(&request, id).await?,
-            None if self.may_read(&request, app).await? => {}
-            None => return Ok(Response::new(ReceiverStream::new(tokio::sync::mpsc::channel(1).1))),
-        }
-        Ok(Response::new(self.0.log_streams.clone().stream(app, container, follow).await?))
+    /// Stopping one that has ended is no error.
+    pub async fn stop(&self, node_token: &v1::Token, id: ContainerId) -> Result<v1::ContainerStatus> {
+        Ok(self.0.admission.stop(node_token, id).await?)
+    }
+
+    pub async fn status(&self, node_token: &v1::Token, id: ContainerId) -> Result<v1::ContainerStatus> {
+        Ok(self.0.admission.status(node_token, id).await?)
+    }
+
+    pub async fn signal(&self, node_token: &v1::Token, id: ContainerId, signal: v1::Signal) -> Result<()> {
+        self.status(node_token, id).await?;
+        self.0.ledger.lock().signal(id, signal);
+        Ok(())
+    }
+
+    /// Adds events to the history of the container's application, all or none.
+    pub async fn publish(&self, node_token: &v1::Token, id: ContainerId, events: Vec<v1::Event>) -> Result<()> {
+        self.0.keys.with_current(|keys| keys.check_caller(node_token, id)).await?;
+        self.0.events.publish(id.attempt.app, events)?;
+        self.0.heartbeat_due.notify_one();
+        Ok(())
+    }
+
+    /// By name, what each auxiliary service tells AMs.
+    pub fn service_metadata(&self) -> BTreeMap<String, Vec<u8>> {
+        self.0.services.metadata().clone()
     }
 }

@@ -1,27 +1,24 @@
-//! The agent's gRPC services, the way in for adapters of other protocols, and the ports on which those serve.
+//! The agent's typed calls, which gRPC, Hadoop IPC and HTTP all make, and the ports on which the last two serve.
 
 mod containers;
+mod error;
+pub mod grpc;
 mod inspection;
 mod readers;
-mod timeline;
 mod vitals;
 
-use std::collections::BTreeMap;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use heddle_core::{BadId, ContainerId, NodeId};
-use heddle_proto::v1::containers_server::ContainersServer;
-use heddle_proto::v1::inspection_server::InspectionServer;
-use heddle_proto::v1::timeline_server::TimelineServer;
-use heddle_proto::v1::{self, Reason};
+use heddle_core::NodeId;
+use heddle_proto::v1;
 use heddle_runtime::agent::AgentPlugins;
-use heddle_transport::{MAX_MESSAGE_BYTES, Services, WebKeys, token};
+use heddle_transport::WebKeys;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, mpsc};
-use tonic::service::Routes;
-use tonic::{Request, Status};
 
+pub use self::error::Error;
+use self::error::Result;
+pub use self::readers::Caller;
 pub use self::vitals::Vitals;
 use crate::access::{Access, KeyRing};
 use crate::applications::Applications;
@@ -49,11 +46,11 @@ pub struct AdapterSockets {
     pub ipc: mpsc::Receiver<TcpStream>,
 }
 
-/// Implements each of the agent's gRPC services, so that an adapter can call them in process. Cheap to clone.
+/// The way in for every protocol. An adapter decodes a request, proves its caller, and calls this. Cheap to clone.
 #[derive(Clone)]
 pub struct Handle(Arc<ApiParts>);
 
-/// What the services answer from.
+/// What the calls answer from.
 pub struct ApiParts {
     pub id: NodeId,
     /// When the agent started.
@@ -80,35 +77,4 @@ impl Handle {
     pub(crate) fn new(parts: ApiParts) -> Handle {
         Handle(Arc::new(parts))
     }
-
-    pub(crate) fn routes(self) -> Routes {
-        let containers = ContainersServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Services::default()
-            .add_service(containers.max_encoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(TimelineServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(InspectionServer::new(self.clone()))
-            .into_routes(self)
-    }
-
-    /// The node token that has this identifier, for a caller who proves by other means that it holds the password.
-    pub async fn node_token(&self, identifier: Vec<u8>) -> Result<v1::Token, Status> {
-        Ok(self.0.keys.with_current(|keys| keys.restore_node_token(identifier.clone())).await?)
-    }
-
-    /// The request carries a node token.
-    pub async fn signal(&self, request: Request<(ContainerId, v1::Signal)>) -> Result<(), Status> {
-        let (id, signal) = *request.get_ref();
-        self.0.admission.status(&token(&request)?, id).await?;
-        self.0.ledger.lock().signal(id, signal);
-        Ok(())
-    }
-
-    /// By name, what each auxiliary service tells AMs.
-    pub fn service_metadata(&self) -> BTreeMap<String, Vec<u8>> {
-        self.0.services.metadata().clone()
-    }
-}
-
-fn parse<T: FromStr<Err = BadId>>(field: &str, text: &str) -> Result<T, Status> {
-    text.parse().map_err(|cause| Reason::Invalid.status(format!("{field}: {cause}")))
 }

@@ -54,7 +54,7 @@ impl Handle {
             let ledger = api.ledger.lock();
             Vitals {
                 is_connected: api.registration.is_connected(),
-                is_healthy: facts.unhealthy.is_none(),
+                is_healthy: facts.unhealthy().is_none(),
                 size: ledger.room().size().clone(),
                 held: ledger.room().held(),
                 containers: LIVE_STATES.into_iter().map(|(state, word)| (word, ledger.count_in(state))).collect(),
@@ -74,7 +74,7 @@ impl Probe for Handle {
             Condition::NotReady("stopping")
         } else if !self.0.registration.is_connected() {
             Condition::NotReady("not in touch with a manager")
-        } else if self.0.facts.get().unhealthy.is_some() {
+        } else if self.0.facts.get().unhealthy().is_some() {
             Condition::NotReady("the node is unhealthy")
         } else {
             Condition::Ready

@@ -16,7 +16,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::launch_error::LaunchError;
-use super::{Launch, Preparer, Settings, diagnostics};
+use super::{Launch, LaunchHold, Preparer, Settings, diagnostics};
 use crate::applications::{Application, Applications};
 use crate::files::{Cache, Disks, Held};
 use crate::history::{Consumption, Receipts, Sample};
@@ -47,6 +47,7 @@ const SIGNS_OF_ILL_HEALTH: [i32; 4] = [exit::ABORTED, exit::INVALID, exit::DISKS
 pub struct Runner {
     pub settings: Arc<Settings>,
     pub preparer: Preparer,
+    pub hold: LaunchHold,
     pub ledger: SharedLedger,
     pub journals: RecordFolder,
     pub applications: Arc<Applications>,
@@ -70,6 +71,8 @@ pub struct Lifecycle {
     past: JournalState,
     /// Keeps its files in the cache.
     held: Vec<Held>,
+    /// The digest of the plugin that kept it from starting, or empty.
+    stopped_by: String,
 }
 
 /// What its blocking work needs.
@@ -85,7 +88,8 @@ impl Lifecycle {
         let (id, is_recovered, past) = (inbox.claim.borrow().container, past.is_some(), past.unwrap_or_default());
         let journal = Journal(runner.journals.0.join(id.to_string()));
         let held = past.run.as_ref().map(|run| runner.cache.hold_again(&run.held)).unwrap_or_default();
-        Lifecycle { id, shared: Arc::new(Shared { runner, launch, journal }), inbox, is_recovered, past, held }
+        let shared = Arc::new(Shared { runner, launch, journal });
+        Lifecycle { id, shared, inbox, is_recovered, past, held, stopped_by: String::new() }
     }
 
     /// Records its exit in the ledger. `recorded` is dropped once the container would outlast the agent.
@@ -101,8 +105,9 @@ impl Lifecycle {
         let (id, claim, runner) = (self.id, self.claim(), self.shared.runner.clone());
         tracing::debug!("{id} ended with status {}", exit.status);
         self.held.clear();
+        let stopped_by = std::mem::take(&mut self.stopped_by);
         self.blocking(move |shared| {
-            runner.receipts.add(&claim, &exit, is_recovered);
+            runner.receipts.add(&claim, &exit, stopped_by, is_recovered);
             let noted = shared.journal.append(Entry::Exit(exit.status, exit.diagnostics.clone()));
             // The next agent would launch it, though the manager has heard that it is over.
             if noted.is_err() && is_unlaunched {
@@ -138,7 +143,9 @@ impl Lifecycle {
             };
             // Another run could succeed, and so hide that the logs have a gap.
             let has_lost_output = matches!(&ending, Ending::Ended(ended) if ended.output_lost.is_some());
+            let has_run = matches!(ending, Ending::Ended(_));
             let mut exit = self.judge(ending).await;
+            self.name_authors(&mut exit, has_run);
             let (now, failures) = (steady_ms(), &mut self.past.failures);
             let pause = self.shared.launch.retry_after(exit.status, failures, now).filter(|_| !has_lost_output);
             let Some(pause) = pause.filter(|_| self.shared.runner.ledger.lock().step(self.id, Event::Retry)) else {
@@ -178,7 +185,10 @@ impl Lifecycle {
         let (runner, claim, own, ran) =
             (self.shared.runner.clone(), self.claim(), application.clone(), self.past.run.clone());
         self.stop().map_or(Ok(()), Err)?;
-        let planned = self.blocking(move |it| it.runner.preparer.plan(&own, &claim, &it.launch, ran.as_ref())).await?;
+        self.unless_stopped(runner.hold.pass()).await?.map_err(LaunchError::Held)?;
+        let planned = self.blocking(move |it| it.runner.preparer.plan(&own, &claim, &it.launch, ran.as_ref())).await;
+        let planned = planned.map_err(|error| self.fail(error))?;
+        let authors = planned.authors.clone();
         let fetched = self.unless_stopped(planned.fetch(&runner.preparer, application, &self.shared.launch)).await??;
         let devices = match &self.past.run {
             Some(run) => run.devices.clone(),
@@ -190,7 +200,7 @@ impl Lifecycle {
 
         // A resize from here on is seen by `supervise`.
         let size = self.inbox.claim.borrow_and_update().size.clone();
-        let (run, held, mut shim) = self
+        let finished = self
             .blocking(move |Shared { runner, launch, journal }| {
                 let (mut run, held) = planned.finish(&runner.preparer, launch, journal, fetched, &size, devices)?;
                 let shim = runner.shims.take().map_err(|cause| LaunchError::Shim { cause });
@@ -203,7 +213,8 @@ impl Lifecycle {
                 let shim = handed.inspect_err(|_| run.job.clear_up())?;
                 Ok::<_, LaunchError>((run, held, shim))
             })
-            .await?;
+            .await;
+        let (run, held, mut shim) = finished.map_err(|error| self.fail(error.naming(&authors)))?;
         let job = run.job.clone();
         (self.past.run, self.held) = (Some(run), held);
         if let Some(exit) = self.stop() {
@@ -321,6 +332,22 @@ impl Lifecycle {
             exit
         })
         .await
+    }
+
+    fn fail(&mut self, error: LaunchError) -> Exit {
+        self.stopped_by = error.stopped_by().into();
+        error.into()
+    }
+
+    /// Has the exit of a command that failed name the plugins that planned it, unless the failure is plainly the job's.
+    fn name_authors(&mut self, exit: &mut Exit, has_run: bool) {
+        let Some(Run { job, authors, .. }) = &self.past.run else { return };
+        let could_not_start = !has_run && (exit.status > 0 || (exit.status == exit::INVALID && job.image.is_some()));
+        let chooser = authors.chooser_in(&exit.diagnostics).filter(|_| could_not_start);
+        self.stopped_by = chooser.unwrap_or_default().into();
+        if chooser.is_some() || (authors.has_sites_own && (could_not_start || exit.status > 0)) {
+            authors.name_in(exit);
+        }
     }
 
     fn claim(&self) -> ContainerClaim {

@@ -11,9 +11,10 @@ use heddle_filesystems::{FileSystems, Scheme};
 use heddle_proto::v1;
 use heddle_proto::v1::local_resource::Visibility;
 use heddle_runtime::agent::{
-    AgentPlugins, Bundle, Command, ContainerSpec, GrantedPath, Image, Isolation, LaunchPlan, Mount,
+    AgentPlugins, Bundle, Command, ContainerSpec, GrantedPath, Image, Isolation, LaunchPlan, Moment, Mount,
 };
 use heddle_token::ContainerClaim;
+use heddle_transport::now_ms;
 use prost::Message;
 
 use super::environment::{Environment, HADOOP_TOKEN_FILE, TOKEN_FILE};
@@ -25,7 +26,7 @@ use crate::files::{self, Cache, Disks, FolderError, Held, Layout, Linked, Places
 use crate::health::{self, MissingRequirement, Readiness};
 use crate::oci::{self, Logins, Manifest};
 use crate::shim::journal::{Journal, Run};
-use crate::shim::{Job, wasi};
+use crate::shim::{Authors, Job, wasi};
 use crate::system::account::{Account, act_as};
 use crate::system::devices::Assigned;
 use crate::system::machine::boot_id;
@@ -48,6 +49,7 @@ pub struct Preparer {
 pub struct Planned {
     claim: ContainerClaim,
     plan: LaunchPlan,
+    pub authors: Authors,
     account: Option<Account>,
     places: Places,
     folder: OwnedFd,
@@ -87,33 +89,35 @@ impl Preparer {
                 Some(v1::launch::Command::Argv(argv)) => Command::Argv(argv.args.clone()),
                 None => Command::Argv(Vec::new()),
             };
-            let mut plan = self
-                .plugins
-                .plan_launch(ContainerSpec {
-                    id: id.to_string(),
-                    user: claim.user.clone(),
-                    memory_mb: claim.size.memory_mb.try_into().unwrap_or(0),
-                    vcores: claim.size.vcores.try_into().unwrap_or(0),
-                    command,
-                    env: env.into_iter().collect(),
-                    work_dir: places.work.display().to_string(),
-                    log_dir,
-                    executor: launch.spec.executor.clone(),
-                })
-                .map_err(|refusal| LaunchError::Executor { refusal: refusal.to_string() })?;
-            for name in &plan.programs {
-                let path = self.readiness.require(name)?;
-                plan.argv
-                    .first_mut()
-                    .filter(|first| *first == name)
-                    .into_iter()
-                    .for_each(|first| *first = path.display().to_string());
-            }
-            let account = self.account(application, &plan)?;
+            let spec = ContainerSpec {
+                id: id.to_string(),
+                user: claim.user.clone(),
+                memory_mb: claim.size.memory_mb.try_into().unwrap_or(0),
+                vcores: claim.size.vcores.try_into().unwrap_or(0),
+                command,
+                env: env.into_iter().collect(),
+                work_dir: places.work.display().to_string(),
+                log_dir,
+                executor: launch.spec.executor.clone(),
+            };
+            let moment = Moment {
+                now_ms: now_ms(),
+                master: claim.master,
+                others: claim.size.others.clone().into_iter().collect(),
+                reserved: self.settings.devices.variable_names(),
+            };
+            let node = &self.environment.node;
+            let planned = self.plugins.plan_launch(spec, moment);
+            let mut plan = planned.map_err(|refusal| LaunchError::Plan { refusal, node: node.clone() })?;
+            let authors = Authors::of(&plan.planners, node);
+            let account = self.find_programs(&mut plan).and_then(|()| self.account(application, &plan));
+            let account = account.map_err(|error| error.naming(&authors))?;
             // YARN's clients send shell lines, and point `java.io.tmpdir` at the `tmp` that a NodeManager makes.
             let with_tmp = launch.is_shell();
             match self.disks.make(&places, id, &claim.user, account.as_ref().map(|account| account.uid), with_tmp) {
-                Ok(folder) => return Ok(Planned { claim: claim.clone(), plan, account, places, folder, inherited }),
+                Ok(folder) => {
+                    return Ok(Planned { claim: claim.clone(), plan, authors, account, places, folder, inherited });
+                }
                 Err(fault @ FolderError::DiskFailed { .. }) if ran.is_none() => {
                     faults.push(fault.to_string());
                     self.health_schedule.check_now();
@@ -121,6 +125,17 @@ impl Preparer {
                 Err(fault) => return Err(fault.into()),
             }
         }
+    }
+
+    /// The executor's own program gets its path, since the job's `PATH` may not lead to it.
+    fn find_programs(&self, plan: &mut LaunchPlan) -> Result<(), LaunchError> {
+        for name in &plan.programs {
+            let path = self.readiness.require(name, plan.planners.names.first().map_or("", String::as_str))?;
+            if let Some(program) = plan.argv.get_mut(plan.program_at).filter(|program| *program == name) {
+                *program = path.display().to_string();
+            }
+        }
+        Ok(())
     }
 
     fn account(&self, application: &Application, plan: &LaunchPlan) -> Result<Option<Account>, LaunchError> {
@@ -215,14 +230,14 @@ impl Planned {
                 files::localize((&preparer.cache, file_systems), (&self.claim, account.as_ref()), &wanted).await?
             {
                 let account = account.clone();
-                let read = blocking(move || act_as(account.as_ref(), || Logins::in_file(&file.target))).await;
+                let read = blocking(move || act_as(account.as_ref(), || oci::logins_in_file(&file.target))).await;
                 logins.push(read.context(oci::CLIENT_CONFIG_VARIABLE)?);
             }
         }
-        logins.push(Logins::in_credentials(&launch.spec.credentials));
-        logins.push(Logins::in_credentials(&application.credentials()));
+        logins.push(oci::logins_in_credentials(&launch.spec.credentials));
+        logins.push(oci::logins_in_credentials(&application.credentials()));
         if let Some(path) = preparer.oci.logins.given_to(&self.claim.user).map(Path::to_owned) {
-            let read = move || Logins::in_file(&path).with_context(|| format!("cannot use {}", path.display()));
+            let read = move || oci::logins_in_file(&path).with_context(|| format!("cannot use {}", path.display()));
             logins.push(blocking(read).await?);
         }
         Ok(logins)
@@ -304,7 +319,8 @@ impl Planned {
         let held: Vec<_> =
             fetched.resources.into_iter().map(|it| it.held).chain(fetched.image.map(|(_, _, held)| held)).collect();
         let names = held.iter().map(|held| held.name.clone()).collect();
-        Ok((Run { job, shim: None, logs: self.places.logs, bounds, held: names, devices, boot: Some(boot_id()) }, held))
+        let (logs, boot, authors) = (self.places.logs, Some(boot_id()), self.authors);
+        Ok((Run { job, shim: None, logs, bounds, held: names, devices, boot, authors }, held))
     }
 
     /// A component cannot follow a link out of its folder, so it gets copies.
@@ -371,8 +387,10 @@ impl Planned {
                     defaults,
                     account,
                     user: self.plan.user.as_ref().map_or(user, |(name, _)| name),
+                    wrapper: &self.plan.wrapper,
                     argv,
                     env,
+                    adjusted: &self.plan.adjusted_variables,
                     inherited: self.inherited.clone(),
                     work_dir: &self.places.work,
                     mounts: self.mounts(preparer, bundle, &fetched.resources)?,

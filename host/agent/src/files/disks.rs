@@ -184,7 +184,8 @@ impl Disks {
         .collect()
     }
 
-    /// Replaces the list of those that get nothing new.
+    /// Replaces the list of those that get nothing new while any other will do. If none will, the node is unhealthy, and
+    /// gets containers only if the manager has overruled the check.
     pub fn set_aside(&self, dirs: impl IntoIterator<Item = PathBuf>) {
         *lock(&self.set_aside) = dirs.into_iter().collect();
     }
@@ -196,13 +197,22 @@ impl Disks {
 
     /// How many get nothing new.
     pub fn unfit_count(&self) -> usize {
-        [&self.local, &self.logs].into_iter().map(|dirs| dirs.len() - self.fit(dirs).len()).sum()
+        [&self.local, &self.logs].into_iter().map(|dirs| dirs.len() - self.preferred(dirs).len()).sum()
     }
 
     /// What keeps any container from having folders, if anything does.
     pub fn lack(&self) -> Option<String> {
-        let (kind, _) =
-            [("local", &self.local), ("log", &self.logs)].into_iter().find(|(_, dirs)| self.fit(dirs).is_empty())?;
+        self.lack_of(Disks::fit)
+    }
+
+    /// As [`Disks::lack`], if those that are set aside do not count.
+    pub fn lack_of_preferred(&self) -> Option<String> {
+        self.lack_of(Disks::preferred)
+    }
+
+    fn lack_of(&self, usable: fn(&Disks, &[PathBuf]) -> Vec<PathBuf>) -> Option<String> {
+        let kinds = [("local", &self.local), ("log", &self.logs)];
+        let (kind, _) = kinds.into_iter().find(|(_, dirs)| usable(self, dirs).is_empty())?;
         Some(format!("no {kind} folder is fit for use (see yarn.nodemanager.{kind}-dirs)"))
     }
 
@@ -298,6 +308,15 @@ impl Disks {
     }
 
     fn fit(&self, dirs: &[PathBuf]) -> Vec<PathBuf> {
+        let preferred = self.preferred(dirs);
+        if !preferred.is_empty() {
+            return preferred;
+        }
+        let failed = lock(&self.failed);
+        dirs.iter().filter(|&dir| !failed.contains(dir)).cloned().collect()
+    }
+
+    fn preferred(&self, dirs: &[PathBuf]) -> Vec<PathBuf> {
         let (failed, set_aside) = (lock(&self.failed), lock(&self.set_aside));
         dirs.iter().filter(|&dir| !failed.contains(dir) && !set_aside.contains(dir)).cloned().collect()
     }

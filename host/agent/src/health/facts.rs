@@ -10,11 +10,21 @@ use crate::lock;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Facts {
-    pub unhealthy: Option<String>,
+    /// Why the agent can launch nothing, whatever its checks say.
+    pub unready: Option<String>,
+    pub complaints: Vec<v1::Complaint>,
     /// Empty for none.
     pub label: String,
     pub attributes: BTreeMap<String, String>,
     pub plugins: Vec<v1::Plugin>,
+}
+
+impl Facts {
+    /// Why the node is unhealthy, if it is.
+    pub fn unhealthy(&self) -> Option<String> {
+        let reports = self.complaints.iter().map(|complaint| &complaint.report);
+        self.unready.iter().chain(reports).cloned().reduce(|first, next| format!("{first}; {next}"))
+    }
 }
 
 pub struct SharedFacts {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use heddle_core::NodeId;
 use heddle_proto::v1;
 use heddle_runtime::PluginInfo;
-use heddle_runtime::agent::{AgentPlugins, Disk, Machine};
+use heddle_runtime::agent::{AgentPlugins, Complaint, Disk, Machine};
 use heddle_transport::steady_ms;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -44,6 +44,10 @@ impl Machine for Probes {
         self.disks.set_aside(paths.into_iter().map(PathBuf::from));
     }
 
+    fn lack(&self) -> Option<String> {
+        self.disks.lack_of_preferred()
+    }
+
     fn check_within(&self, time: Duration) {
         self.schedule.within(time);
     }
@@ -60,36 +64,35 @@ pub struct HealthChecks {
 }
 
 impl HealthChecks {
-    /// Why the node is unhealthy, if it is. Blocks.
-    fn examine(&self) -> Option<String> {
+    /// Why the agent can launch nothing, if it cannot, and what the health plugins say. Blocks.
+    fn examine(&self) -> (Option<String>, Vec<Complaint>) {
         self.schedule.clear();
         self.schedule.within(self.interval);
-        let verdict = self.plugins.check_health(steady_ms());
+        let complaints = self.plugins.complaints(steady_ms());
         // No plugin need look at the disks, and yet one that has failed must come back.
         if self.disks.any_failed() {
             self.disks.probe();
         }
-        let unready = self.readiness.check().or_else(|| verdict.is_none().then(|| self.disks.lack()).flatten());
-        if unready.is_some() || self.disks.any_failed() || self.disks.lack().is_some() {
+        let unready = self.readiness.check().or_else(|| self.disks.lack());
+        if unready.is_some() || self.disks.any_failed() || self.disks.lack_of_preferred().is_some() {
             self.schedule.within(REPAIR_PAUSE);
         }
-        [unready.map(|cause| format!("it cannot launch containers: {cause}")), verdict]
-            .into_iter()
-            .flatten()
-            .reduce(|a, b| format!("{a}; {b}"))
+        (unready.map(|cause| format!("it cannot launch containers: {cause}")), complaints)
     }
 
     /// Runs the health plugins once, and updates the node's facts with their verdict and the state of all plugins.
     pub async fn check(self: &Arc<Self>) {
         let checking = self.clone();
-        let (unhealthy, plugins) = blocking(move || (checking.examine(), checking.plugins.report())).await;
+        let ((unready, complaints), plugins) = blocking(move || (checking.examine(), checking.plugins.report())).await;
+        let to_wire = |it: Complaint| v1::Complaint { report: it.in_full(), check: it.check, digest: it.digest };
         self.facts.update(|facts| {
-            match (&facts.unhealthy, &unhealthy) {
-                (None, Some(report)) => tracing::warn!("the node is unhealthy: {report}"),
-                (Some(_), None) => tracing::info!("the node is healthy again"),
-                _ => {}
+            let was_healthy = facts.unhealthy().is_none();
+            (facts.unready, facts.complaints) = (unready, complaints.into_iter().map(to_wire).collect());
+            match facts.unhealthy() {
+                Some(report) if was_healthy => tracing::warn!("the node is unhealthy: {report}"),
+                None if !was_healthy => tracing::info!("the node is healthy again"),
+                Some(_) | None => {}
             }
-            facts.unhealthy = unhealthy;
             facts.plugins = plugins.into_iter().map(|plugin| to_message(plugin, &self.node)).collect();
         });
     }

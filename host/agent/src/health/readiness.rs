@@ -1,7 +1,7 @@
 //! Owns whether the agent can launch anything at all. One that cannot would be the emptiest node, and would draw every
 //! new AM. So it says that it is unhealthy until it is repaired. Every call blocks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -33,9 +33,16 @@ pub enum MissingRequirement {
     Root,
 }
 
+/// The executor that needs a program.
+struct Needer {
+    name: String,
+    /// How often the plugins had been swapped by then. After the next swap it may be gone, or need another.
+    swaps: u64,
+}
+
 pub struct Readiness {
-    /// Those that plans have needed.
-    missing_programs: Mutex<BTreeSet<String>>,
+    /// By name, those that plans have needed.
+    missing_programs: Mutex<BTreeMap<String, Needer>>,
     /// The ledger's lock is taken under this one.
     cgroups: Mutex<Option<Arc<Parent>>>,
     /// What has been logged of each executor's lacks.
@@ -73,8 +80,11 @@ impl Readiness {
     /// Why the node can launch nothing, if it cannot. What only the executors that it allows lack is logged once.
     pub fn check(&self) -> Option<String> {
         let mut missing = lock(&self.missing_programs);
-        missing.retain(|name| find_program(name).is_none());
-        let mut faults: Vec<_> = missing.iter().map(|name| MissingProgram { name: name.clone() }.to_string()).collect();
+        missing.retain(|name, needer| needer.swaps == self.plugins.swaps() && find_program(name).is_none());
+        let describe = |(name, needer): (&String, &Needer)| {
+            format!("{}, as planned by {}", MissingProgram { name: name.clone() }, needer.name)
+        };
+        let mut faults: Vec<_> = missing.iter().map(describe).collect();
         drop(missing);
         faults.extend(self.state.check().err().map(|cause| format!("the agent {cause}")));
         for (index, (name, grants)) in self.plugins.executor_grants().into_iter().enumerate() {
@@ -103,10 +113,11 @@ impl Readiness {
         (!faults.is_empty()).then(|| faults.join("; "))
     }
 
-    /// The node is unready from now until the program is there.
-    pub fn require(&self, name: &str) -> Result<PathBuf, MissingProgram> {
+    /// The node is unready from now until the program is there, or the plugins change.
+    pub fn require(&self, name: &str, executor: &str) -> Result<PathBuf, MissingProgram> {
         find_program(name).ok_or_else(|| {
-            lock(&self.missing_programs).insert(name.to_owned());
+            let needer = Needer { name: executor.into(), swaps: self.plugins.swaps() };
+            lock(&self.missing_programs).insert(name.to_owned(), needer);
             MissingProgram { name: name.into() }
         })
     }

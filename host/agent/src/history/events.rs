@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use heddle_core::AppId;
-use heddle_proto::v1::{self, Reason};
+use heddle_proto::v1;
 use heddle_transport::now_ms;
 use prost::Message;
-use tonic::Status;
 
 use crate::lock;
 
@@ -21,16 +20,6 @@ pub enum PublishError {
     TooLarge,
     #[error("{waiting} events are waiting for the manager")]
     Full { waiting: usize },
-}
-
-impl From<PublishError> for Status {
-    fn from(error: PublishError) -> Status {
-        let reason = match error {
-            PublishError::TooLarge => Reason::Invalid,
-            PublishError::Full { .. } => Reason::Unavailable,
-        };
-        reason.status(error.to_string())
-    }
 }
 
 #[derive(Default)]

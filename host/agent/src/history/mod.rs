@@ -6,6 +6,6 @@ mod receipts;
 mod statements;
 
 pub use consumption::{Consumption, Sample};
-pub use events::Events;
+pub use events::{Events, PublishError};
 pub use receipts::Receipts;
 pub use statements::Statements;

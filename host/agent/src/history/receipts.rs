@@ -99,8 +99,9 @@ impl Receipts {
         Ok(receipts)
     }
 
-    /// For a container that has just been found to have ended. `is_recovered` if an earlier agent started it. Blocks.
-    pub fn add(&self, claim: &ContainerClaim, exit: &Exit, is_recovered: bool) {
+    /// For a container that has just been found to have ended. `stopped_by` is the digest of the plugin that kept it
+    /// from starting, or empty. `is_recovered` if an earlier agent started it. Blocks.
+    pub fn add(&self, claim: &ContainerClaim, exit: &Exit, stopped_by: String, is_recovered: bool) {
         let diagnostics = exit.diagnostics[..exit.diagnostics.floor_char_boundary(MAX_DIAGNOSTICS_BYTES)].into();
         let with_agent = self.last_agent_ended.filter(|_| is_recovered);
         let receipt = v1::Receipt {
@@ -110,6 +111,7 @@ impl Receipts {
             exit: Some(v1::Exit { status: exit.status, diagnostics }),
             ended: with_agent.unwrap_or_else(now_ms),
             ended_with_agent: with_agent.is_some(),
+            stopped_by,
         };
         let (line, mut log) = (text([Line::Receipt(receipt.encode_to_vec())]), lock(&self.log));
         log.file = log.file.take().filter(|mut file| file.write_all(&line).is_ok());
@@ -166,7 +168,7 @@ mod tests {
         let path = folder.path().join("receipts");
         let reopen = || Receipts::open(path.clone(), false).map(|receipts| receipts.take(|_| false));
         let receipts = Receipts::open(path.clone(), false).unwrap();
-        (1..=5).for_each(|number| receipts.add(&claim(number), &Exit::new(3, "why"), false));
+        (1..=5).for_each(|number| receipts.add(&claim(number), &Exit::new(3, "why"), String::new(), false));
         let (taken, whole) = (receipts.take(|id| id.number == 5), fs::read(&path).unwrap());
         assert_eq!((taken.len(), receipts.take(|_| false).len()), (4, 1));
         assert_eq!(reopen().unwrap()[..4], taken);

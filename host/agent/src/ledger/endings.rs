@@ -49,6 +49,10 @@ pub fn node_fault(cause: String) -> Exit {
     Exit::new(exit::ABORTED, format!("The node cannot launch containers: {cause}"))
 }
 
+pub fn no_such_devices() -> Exit {
+    failed("it has more devices than this node, or was given some that this node does not have")
+}
+
 pub fn evicted() -> Exit {
     Exit::new(exit::KILLED_BY_CONTAINER_SCHEDULER, "Container Killed to make room for Guaranteed Container.")
 }

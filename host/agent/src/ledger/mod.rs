@@ -22,7 +22,7 @@ pub use self::room::Room;
 use self::room::{Decision, Need};
 use crate::lock;
 use crate::states::container::{Event, State, next};
-use crate::system::devices::Assigned;
+use crate::system::devices::{self, Assigned};
 
 /// How long an AM can still ask about a container that has been forgotten. YARN's default.
 const REMEMBER_EXIT_MS: u64 = 600_000;
@@ -209,7 +209,7 @@ impl NodeLedger {
                 }
                 Decision::Evict(id) => self.order_stop(id, &endings::evicted()),
                 Decision::QueueFull(id) => self.order_stop(id, &endings::queue_full()),
-                Decision::Impossible(id) => self.order_stop(id, &endings::failed("it has more devices than this node")),
+                Decision::Impossible(id) => self.order_stop(id, &endings::no_such_devices()),
             }
         }
     }
@@ -317,7 +317,21 @@ impl NodeLedger {
 
     /// What a registration tells of each container besides its status. A manager that has restarted rebuilds it from this.
     pub fn survivors(&self) -> Vec<v1::Survivor> {
-        self.containers.values().filter_map(|container| Some(survivor(&container.claim.as_ref()?.borrow()))).collect()
+        let held: BTreeMap<_, _> = self.room.held_devices().collect();
+        let describe = |(id, container): (&ContainerId, &Container)| {
+            let claim = container.claim.as_ref()?.borrow();
+            let named = if container.exit.is_none() { claim.devices.clone() } else { Vec::new() };
+            Some(v1::Survivor { devices: held.get(id).map_or(named, |held| devices::to_ids(held)), ..survivor(&claim) })
+        };
+        self.containers.iter().filter_map(describe).collect()
+    }
+
+    pub fn held_devices(&self) -> Vec<v1::HeldDevices> {
+        let describe = |(id, held): (ContainerId, _)| v1::HeldDevices {
+            container_id: id.to_string(),
+            devices: devices::to_ids(held),
+        };
+        self.room.held_devices().map(describe).collect()
     }
 
     pub fn has_unreported_exits(&self) -> bool {
@@ -391,9 +405,11 @@ impl NodeLedger {
 }
 
 fn need(claim: &ContainerClaim) -> Need {
-    Need { id: claim.container, size: claim.size.clone(), opportunistic: claim.opportunistic }
+    let named = devices::from_ids(&claim.devices);
+    Need { id: claim.container, size: claim.size.clone(), opportunistic: claim.opportunistic, named }
 }
 
+/// Without its devices.
 pub fn survivor(claim: &ContainerClaim) -> v1::Survivor {
     v1::Survivor {
         container_id: claim.container.to_string(),
@@ -404,6 +420,7 @@ pub fn survivor(claim: &ContainerClaim) -> v1::Survivor {
         allocated: claim.created,
         partition: claim.partition.clone(),
         opportunistic: claim.opportunistic,
+        devices: Vec::new(),
     }
 }
 
@@ -439,6 +456,7 @@ pub mod tests {
             version: 0,
             request_id: 0,
             opportunistic: false,
+            devices: Vec::new(),
         }
     }
 

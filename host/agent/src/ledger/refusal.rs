@@ -36,17 +36,16 @@ pub enum Refusal {
     Closing,
 }
 
-impl From<Refusal> for tonic::Status {
-    fn from(refusal: Refusal) -> Self {
+impl Refusal {
+    pub fn reason(&self) -> Reason {
         use Refusal::*;
-        let reason = match refusal {
+        match self {
             Token(_) | OtherNode { .. } | OtherAttempt { .. } | OtherUser | OtherManager(_) => Reason::InvalidToken,
             Expired { .. } | Used(_) | PerhapsUsed(_) => Reason::InvalidToken,
             Revoked(_) | Finished(_) => Reason::WrongState,
             Unknown(_) => Reason::NotFound,
             Invalid(_) => Reason::Invalid,
             Unregistered | Closing => Reason::Unavailable,
-        };
-        reason.status(refusal.to_string())
+        }
     }
 }

@@ -4,7 +4,7 @@
 //! The manager counts a container's room as free once it is released, and knows nothing of what opportunistic containers
 //! take. Here room is free only when the processes that had it are gone.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use heddle_core::ContainerId;
 use heddle_proto::v1;
@@ -25,6 +25,8 @@ pub struct Need {
     pub id: ContainerId,
     pub size: v1::Resources,
     pub opportunistic: bool,
+    /// The devices that the manager chose for it.
+    pub named: Assigned,
 }
 
 struct Holder {
@@ -39,7 +41,7 @@ pub enum Decision {
     /// An opportunistic container must make way.
     Evict(ContainerId),
     QueueFull(ContainerId),
-    /// It wants more devices than the node has.
+    /// It wants more devices than the node has, or some that it does not have.
     Impossible(ContainerId),
 }
 
@@ -53,6 +55,10 @@ const VCORES: &str = "vcores";
 fn amounts(size: &v1::Resources) -> impl Iterator<Item = (&str, i64)> {
     let others = size.others.iter().map(|(name, &amount)| (name.as_str(), amount));
     [(MEMORY, size.memory_mb), (VCORES, size.vcores)].into_iter().chain(others)
+}
+
+fn has(devices: &Assigned, resource: &str, index: u32) -> bool {
+    devices.get(resource).is_some_and(|indexes| indexes.contains(&index))
 }
 
 impl Sum {
@@ -97,6 +103,11 @@ impl Room {
         v1::Resources { memory_mb, vcores, others }
     }
 
+    /// Those that have devices.
+    pub fn held_devices(&self) -> impl Iterator<Item = (ContainerId, &Assigned)> {
+        self.holders.iter().filter(|holder| !holder.devices.is_empty()).map(|holder| (holder.need.id, &holder.devices))
+    }
+
     pub fn set_size(&mut self, size: v1::Resources) {
         self.size = size;
     }
@@ -109,7 +120,7 @@ impl Room {
         self.waiting.push_back(need);
     }
 
-    /// For a container that an earlier agent started.
+    /// Also for a container that an earlier agent started.
     pub fn take(&mut self, need: Need, devices: Assigned) {
         for (resource, taken) in &devices {
             self.free_devices
@@ -144,14 +155,19 @@ impl Room {
 
     /// Guaranteed containers go first, and opportunistic ones in their order of arrival.
     pub fn settle(&mut self) -> Vec<Decision> {
-        let mut decisions = self.evict_opportunistic();
+        let promised = self.promised();
+        let mut decisions = self.evict_from(&promised);
+        decisions.extend(self.evict_opportunistic());
         let (guaranteed, opportunistic): (Vec<_>, _) = self.waiting.drain(..).partition(|need| !need.opportunistic);
         let mut queued = 0;
         for need in guaranteed.into_iter().chain(opportunistic) {
-            if !self.has_devices(&need, true) {
+            if !self.could_have_devices(&need) {
                 decisions.push(Decision::Impossible(need.id));
-            } else if (!need.opportunistic || self.waiting.is_empty()) && self.can_start(&need) {
-                decisions.push(self.start(need));
+            } else if (!need.opportunistic || self.waiting.is_empty())
+                && self.has_room(&need)
+                && let Some(devices) = self.choose_devices(&need, &promised)
+            {
+                decisions.push(self.start(need, devices));
             } else if need.opportunistic && queued >= self.queue_limit {
                 decisions.push(Decision::QueueFull(need.id));
             } else {
@@ -160,6 +176,42 @@ impl Room {
             }
         }
         decisions
+    }
+
+    /// The devices of `resource` that the manager chose for `need`, unless it knew too little to choose: one of them
+    /// may be with a guaranteed container to which the agent gave it, and which could keep it for good.
+    fn named<'a>(&self, need: &'a Need, resource: &str) -> Option<&'a Vec<u32>> {
+        let named = need.named.get(resource)?;
+        let is_whole = need.size.others.get(resource) == Some(&(BTreeSet::from_iter(named).len() as i64));
+        let is_in_the_way = |holder: &Holder| {
+            let held = holder.devices.get(resource);
+            let is_unforeseen = !holder.dying && !holder.need.opportunistic && held != holder.need.named.get(resource);
+            is_unforeseen && held.is_some_and(|held| held.iter().any(|index| named.contains(index)))
+        };
+        (is_whole && !self.holders.iter().any(is_in_the_way)).then_some(named)
+    }
+
+    /// The devices that guaranteed containers wait for by name.
+    fn promised(&self) -> Assigned {
+        let mut promised = Assigned::new();
+        for need in self.waiting.iter().filter(|need| !need.opportunistic) {
+            for resource in need.named.keys() {
+                promised.entry(resource.clone()).or_default().extend(self.named(need, resource).into_iter().flatten());
+            }
+        }
+        promised
+    }
+
+    fn evict_from(&mut self, promised: &Assigned) -> Vec<Decision> {
+        let mut evicted = Vec::new();
+        for holder in self.holders.iter_mut().filter(|holder| holder.need.opportunistic && !holder.dying) {
+            let is_wanted = |(resource, held): (&String, &Vec<u32>)| held.iter().any(|&it| has(promised, resource, it));
+            if holder.devices.iter().any(is_wanted) {
+                holder.dying = true;
+                evicted.push(Decision::Evict(holder.need.id));
+            }
+        }
+        evicted
     }
 
     /// The youngest go first, since they have least to lose.
@@ -180,33 +232,49 @@ impl Room {
         evicted
     }
 
-    fn can_start(&self, need: &Need) -> bool {
+    fn has_room(&self, need: &Need) -> bool {
         let sum = || Sum::of(self.holders.iter().map(|holder| &holder.need).chain([need]));
         let is_blocked = match need.opportunistic {
             true => sum().is_over(&self.size, need, |_| true),
             // The manager may grant more than the node has, and then only the dying are worth waiting for.
             false => self.holders.iter().any(|it| it.dying) && sum().is_over(&self.size, need, |name| name == MEMORY),
         };
-        !is_blocked && self.has_devices(need, false)
+        !is_blocked
     }
 
-    fn has_devices(&self, need: &Need, counting_held: bool) -> bool {
-        self.free_devices.iter().all(|(resource, free)| {
-            let held = self.holders.iter().filter(|_| counting_held).filter_map(|holder| holder.devices.get(resource));
-            need.size
-                .others
-                .get(resource)
-                .is_none_or(|&count| count as usize <= free.len() + held.map(Vec::len).sum::<usize>())
-        })
-    }
-
-    fn start(&mut self, need: Need) -> Decision {
-        let take = |(resource, free): (&String, &mut Vec<u32>)| {
-            let count = *need.size.others.get(resource).filter(|&&count| count > 0)?;
-            Some((resource.clone(), free.drain(..count as usize).collect()))
+    /// Whether the node has them, free or not.
+    fn could_have_devices(&self, need: &Need) -> bool {
+        let exists = |resource: &str, index: u32| {
+            has(&self.free_devices, resource, index) || self.holders.iter().any(|it| has(&it.devices, resource, index))
         };
-        let (id, devices): (_, Assigned) = (need.id, self.free_devices.iter_mut().filter_map(take).collect());
-        self.holders.push(Holder { need, devices: devices.clone(), dying: false });
+        let has_enough = |(resource, free): (&String, &Vec<u32>)| {
+            let held = self.holders.iter().filter_map(|holder| holder.devices.get(resource)).map(Vec::len);
+            need.size.others.get(resource).is_none_or(|&count| count as usize <= free.len() + held.sum::<usize>())
+        };
+        need.named.iter().all(|(resource, named)| named.iter().all(|&index| exists(resource, index)))
+            && self.free_devices.iter().all(has_enough)
+    }
+
+    /// Those that the manager chose, or else the lowest that are promised to no one. `None` while any is not free.
+    fn choose_devices(&self, need: &Need, promised: &Assigned) -> Option<Assigned> {
+        let mut chosen = Assigned::new();
+        for (resource, free) in &self.free_devices {
+            let Some(&count) = need.size.others.get(resource).filter(|&&count| count > 0) else { continue };
+            let indexes: Vec<_> = match self.named(need, resource) {
+                Some(named) => named.iter().copied().filter(|index| free.contains(index)).collect(),
+                None => free.iter().copied().filter(|&it| !has(promised, resource, it)).take(count as usize).collect(),
+            };
+            if indexes.len() != count as usize {
+                return None;
+            }
+            chosen.insert(resource.clone(), indexes);
+        }
+        Some(chosen)
+    }
+
+    fn start(&mut self, need: Need, devices: Assigned) -> Decision {
+        let id = need.id;
+        self.take(need, devices.clone());
         Decision::Start(id, devices)
     }
 }
@@ -225,7 +293,16 @@ mod tests {
     }
 
     fn arrive(room: &mut Room, number: u32, size: v1::Resources, opportunistic: bool) -> Vec<Decision> {
-        room.wait(Need { id: id(number), size, opportunistic });
+        room.wait(Need { id: id(number), size, opportunistic, named: Assigned::new() });
+        room.settle()
+    }
+
+    fn gpus(indexes: &[u32]) -> Assigned {
+        Assigned::from([("gpu".into(), indexes.into())])
+    }
+
+    fn arrive_for(room: &mut Room, number: u32, named: &[u32]) -> Vec<Decision> {
+        room.wait(Need { id: id(number), size: size(1, named.len() as i64), opportunistic: false, named: gpus(named) });
         room.settle()
     }
 
@@ -245,13 +322,12 @@ mod tests {
         assert_eq!(room.settle(), [], "the one in the queue does not take the room");
         room.release(id(3));
         assert_eq!(room.settle(), [start(7)]);
-        room.update(&Need { id: id(5), size: size(1, 0), opportunistic: false });
+        room.update(&Need { id: id(5), size: size(1, 0), opportunistic: false, named: Assigned::new() });
         assert_eq!(room.settle(), [Evict(id(2))]);
     }
 
     #[test]
     fn a_device_is_given_out_again_only_when_its_holder_has_gone() {
-        let gpus = |indexes: &[u32]| Assigned::from([("gpu".into(), indexes.into())]);
         let mut room = Room::new(size(9, 2), gpus(&[3, 5]), 0);
         assert_eq!(arrive(&mut room, 1, size(1, 1), false), [Start(id(1), gpus(&[3]))]);
         assert_eq!(arrive(&mut room, 2, size(1, 3), false), [Impossible(id(2))]);
@@ -260,6 +336,28 @@ mod tests {
         assert_eq!(arrive(&mut room, 4, size(1, 0), false), [start(4)]);
         room.release(id(1));
         assert_eq!(room.settle(), [Start(id(3), gpus(&[3, 5]))]);
+    }
+
+    #[test]
+    fn the_managers_choice_is_waited_for_and_kept_from_others() {
+        let mut room = Room::new(size(9, 4), gpus(&[0, 1, 2, 3]), 1);
+        assert_eq!(arrive_for(&mut room, 1, &[1]), [Start(id(1), gpus(&[1]))]);
+        assert_eq!(arrive_for(&mut room, 2, &[7]), [Impossible(id(2))]);
+        assert_eq!(arrive_for(&mut room, 3, &[0, 1]), [], "the order to kill its holder may come later");
+        assert_eq!(arrive(&mut room, 4, size(1, 1), false), [Start(id(4), gpus(&[2]))]);
+        room.release(id(1));
+        assert_eq!(room.settle(), [Start(id(3), gpus(&[0, 1]))]);
+    }
+
+    #[test]
+    fn a_device_that_the_agent_gave_out_is_taken_back_only_from_an_opportunistic_container() {
+        let mut room = Room::new(size(9, 4), gpus(&[0, 1, 2, 3]), 1);
+        assert_eq!(arrive(&mut room, 1, size(1, 1), true), [Start(id(1), gpus(&[0]))]);
+        assert_eq!(arrive(&mut room, 2, size(1, 1), false), [Start(id(2), gpus(&[1]))]);
+        assert_eq!(arrive_for(&mut room, 3, &[1]), [Start(id(3), gpus(&[2]))]);
+        assert_eq!(arrive_for(&mut room, 4, &[0]), [Evict(id(1))]);
+        room.release(id(1));
+        assert_eq!(room.settle(), [Start(id(4), gpus(&[0]))]);
     }
 
     #[test]

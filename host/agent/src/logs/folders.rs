@@ -13,10 +13,8 @@ use std::path::{Path, PathBuf};
 
 use heddle_core::ContainerId;
 use heddle_filesystems::logs::LOSS_NOTE;
-use heddle_proto::v1::Reason;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
-use tonic::Status;
 
 use crate::system::folders::try_names_in;
 use crate::system::removal::remove;
@@ -38,15 +36,6 @@ impl Unreadable {
 
     pub fn is_temporary(&self) -> bool {
         heddle_filesystems::is_temporary(&self.cause)
-    }
-}
-
-impl From<Unreadable> for Status {
-    fn from(fault: Unreadable) -> Status {
-        match fault.is_temporary() {
-            true => Reason::Unavailable.status(fault.to_string()),
-            false => Status::data_loss(fault.to_string()),
-        }
     }
 }
 

@@ -10,4 +10,4 @@ pub use aggregation::{Aggregation, Uploader};
 pub use folders::{Folders, containers_in, note_loss, remove_folder, tail};
 pub use reports::LogReports;
 pub use space::LogSpace;
-pub use stream::LogStreams;
+pub use stream::{LogError, LogStream, LogStreams};

@@ -1,7 +1,7 @@
 //! Owns the streams of logs that the agent serves. One ends well only if it has given every byte.
 //!
-//! A fault that may pass ends a stream at once, as `UNAVAILABLE`. After any other, the rest of the logs are still sent,
-//! and the stream then ends with `DATA_LOSS`.
+//! A fault that may pass ends a stream at once. After any other, the rest of the logs are still sent, and the stream
+//! then ends with [`LogError::Lost`].
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -10,11 +10,10 @@ use std::time::Duration;
 
 use heddle_core::{AppId, ContainerId, NodeId, exit};
 use heddle_filesystems::logs::{LOSS_NOTE, describe_loss};
-use heddle_proto::v1::{self, Reason};
+use heddle_proto::v1;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
 
 use super::folders::{Folders, LogFile, Unreadable, containers_in};
 use crate::applications::Applications;
@@ -29,7 +28,34 @@ const CHUNKS_IN_FLIGHT: usize = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const MAX_PAUSE: Duration = Duration::from_millis(100);
 
-type Stream = ReceiverStream<Result<v1::LogChunk, Status>>;
+pub type LogStream = ReceiverStream<Result<v1::LogChunk, LogError>>;
+
+/// Why logs cannot be read, or why a stream of them is not whole.
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("{0} has no logs on this node")]
+    NoLogs(ContainerId),
+    #[error("{container} has no log named {name:?} on this node")]
+    NoSuchLog { container: ContainerId, name: String },
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    /// It says what is missing for good.
+    #[error("{0}")]
+    Lost(String),
+    #[error("the agent of {0} is shutting down")]
+    ShuttingDown(NodeId),
+    #[error("the caller has gone")]
+    CallerGone,
+    #[error(transparent)]
+    Panicked(tokio::task::JoinError),
+}
+
+impl LogError {
+    /// Whether no other try would give every byte.
+    pub fn is_loss(&self) -> bool {
+        matches!(self, LogError::Lost(_)) || matches!(self, LogError::Unreadable(fault) if !fault.is_temporary())
+    }
+}
 
 pub struct LogStreams {
     node: NodeId,
@@ -66,12 +92,12 @@ impl LogStreams {
         app: AppId,
         container: Option<ContainerId>,
         follow: bool,
-    ) -> Result<Stream, Status> {
+    ) -> Result<LogStream, LogError> {
         // The running ones are taken first: they may have no folder yet, and any that ends meanwhile will have one.
         let running = self.ledger.lock().endings(container.map_or(ledger::ids_of(app), |id| id..=id));
         let (mut sender, stream) = Sender::new();
         if let Some(why) = self.applications.get(app).and_then(|application| application.record().logs_dropped) {
-            return Err(Status::data_loss(why));
+            return Err(LogError::Lost(why));
         }
         let mut readers = BTreeMap::new();
         match container {
@@ -79,7 +105,7 @@ impl LogStreams {
                 let mut folders = Folders::new(self.disks.log_dirs(id));
                 let listing = blocking(move || folders.list()).await;
                 if !listing.has_folder && listing.faults.is_empty() {
-                    return Err(Reason::NotFound.status(format!("{id} has no logs on this node")));
+                    return Err(LogError::NoLogs(id));
                 }
                 readers.insert(id, Reader { had_folder: true, ..Reader::new(&self.disks, id, None) });
             }
@@ -100,7 +126,7 @@ impl LogStreams {
     }
 
     /// These bytes of one log, which it had when it was listed.
-    pub fn stream_part(&self, id: ContainerId, file: LogFile, range: Range<u64>) -> Stream {
+    pub fn stream_part(&self, id: ContainerId, file: LogFile, range: Range<u64>) -> LogStream {
         let (sender, stream) = Sender::new();
         sender.spawn(self, async move |mut sender| {
             sender.send_range(id, &file, range).await?;
@@ -109,7 +135,7 @@ impl LogStreams {
         stream
     }
 
-    async fn send_all(self: Arc<Self>, mut readers: Vec<Reader>, mut sender: Sender) -> Result<(), Status> {
+    async fn send_all(self: Arc<Self>, mut readers: Vec<Reader>, mut sender: Sender) -> Result<(), LogError> {
         let (mut pause, mut is_cut) = (FIRST_PAUSE, false);
         loop {
             let (mut unfinished, sent_before) = (Vec::new(), sender.bytes_sent);
@@ -141,8 +167,8 @@ impl LogStreams {
         Some(self.ledger.lock().status(id).ok()?.exit?.status)
     }
 
-    fn shutting_down(&self) -> Status {
-        Reason::Unavailable.status(format!("the agent of {} is shutting down", self.node))
+    fn shutting_down(&self) -> LogError {
+        LogError::ShuttingDown(self.node.clone())
     }
 }
 
@@ -163,7 +189,7 @@ impl Reader {
 
     /// Sends each file up to the length that it has now, so that a busy one cannot hold up the rest. `status` is the
     /// container's, if it has ended.
-    async fn send_news(mut self, sender: &mut Sender, status: Option<i32>) -> Result<Reader, Status> {
+    async fn send_news(mut self, sender: &mut Sender, status: Option<i32>) -> Result<Reader, LogError> {
         let (listing, mut reader) = blocking(move || (self.folders.list(), self)).await;
         let id = reader.id;
         for fault in listing.faults {
@@ -198,14 +224,14 @@ impl Reader {
 }
 
 struct Sender {
-    chunks: mpsc::Sender<Result<v1::LogChunk, Status>>,
+    chunks: mpsc::Sender<Result<v1::LogChunk, LogError>>,
     bytes_sent: u64,
     /// The first reason why the stream cannot be whole.
     missing: Option<String>,
 }
 
 impl Sender {
-    fn new() -> (Sender, Stream) {
+    fn new() -> (Sender, LogStream) {
         let (chunks, receiver) = mpsc::channel(CHUNKS_IN_FLIGHT);
         (Sender { chunks, bytes_sent: 0, missing: None }, ReceiverStream::new(receiver))
     }
@@ -213,7 +239,7 @@ impl Sender {
     /// Unless `work` succeeds, the stream ends with an error. That holds for a panic and for a shutdown too.
     fn spawn<F>(self, streams: &LogStreams, work: impl FnOnce(Sender) -> F)
     where
-        F: Future<Output = Result<(), Status>> + Send + 'static,
+        F: Future<Output = Result<(), LogError>> + Send + 'static,
     {
         let (chunks, active) = (self.chunks.clone(), streams.open.subscribe());
         let (serving_ends, cut) = (streams.serving_ends.clone(), streams.shutting_down());
@@ -221,20 +247,20 @@ impl Sender {
         tokio::spawn(async move {
             let outcome = tokio::select! {
                 biased;
-                outcome = &mut task => outcome.unwrap_or_else(|cause| Err(Status::internal(cause.to_string()))),
+                outcome = &mut task => outcome.unwrap_or_else(|cause| Err(LogError::Panicked(cause))),
                 () = chunks.closed() => Ok(()),
                 () = serving_ends.cancelled() => Err(cut),
             };
             task.abort();
-            if let Err(status) = outcome {
-                _ = chunks.send(Err(status)).await;
+            if let Err(error) = outcome {
+                _ = chunks.send(Err(error)).await;
             }
             drop(active);
         });
     }
 
     /// Fails for a fault that may pass, and keeps any other for the end.
-    fn unless_fault<T>(&mut self, result: Result<T, Unreadable>) -> Result<Option<T>, Status> {
+    fn unless_fault<T>(&mut self, result: Result<T, Unreadable>) -> Result<Option<T>, LogError> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(fault) if fault.is_temporary() => Err(fault.into()),
@@ -246,7 +272,7 @@ impl Sender {
     }
 
     /// Gives the offset that it has reached. The file is not kept open, since a slow caller would hold a descriptor.
-    async fn send_range(&mut self, id: ContainerId, file: &LogFile, mut range: Range<u64>) -> Result<u64, Status> {
+    async fn send_range(&mut self, id: ContainerId, file: &LogFile, mut range: Range<u64>) -> Result<u64, LogError> {
         while !range.is_empty() {
             let (own, piece) = (file.clone(), range.start..range.end.min(range.start + CHUNK_BYTES));
             let Some(data) = self.unless_fault(blocking(move || own.read(piece)).await)? else { break };
@@ -256,13 +282,13 @@ impl Sender {
         Ok(range.start)
     }
 
-    async fn send(&mut self, id: ContainerId, file: &LogFile, data: Vec<u8>) -> Result<(), Status> {
+    async fn send(&mut self, id: ContainerId, file: &LogFile, data: Vec<u8>) -> Result<(), LogError> {
         self.bytes_sent += data.len() as u64;
         let chunk = v1::LogChunk { container_id: id.to_string(), file: file.name.clone(), data };
-        self.chunks.send(Ok(chunk)).await.map_err(|_| Status::cancelled("the caller has gone"))
+        self.chunks.send(Ok(chunk)).await.map_err(|_| LogError::CallerGone)
     }
 
-    fn finish(self) -> Result<(), Status> {
-        self.missing.map_or(Ok(()), |why| Err(Status::data_loss(why)))
+    fn finish(self) -> Result<(), LogError> {
+        self.missing.map_or(Ok(()), |why| Err(LogError::Lost(why)))
     }
 }

@@ -6,7 +6,7 @@ mod link;
 mod orders;
 mod tracker;
 
-pub use delivery::Delivery;
+pub use delivery::{Delivery, DeliveryParts};
 pub use link::Link;
 pub use orders::OrderHandler;
 pub use tracker::{Settings, Tracker, TrackerParts};

@@ -54,6 +54,7 @@ pub struct TrackerParts {
     pub id: NodeId,
     /// 0 if the agent serves no HTTP.
     pub http_port: u16,
+    pub devices: Vec<v1::Device>,
     pub manager_address: String,
     pub registration: Arc<Registration>,
     pub ledger: SharedLedger,
@@ -232,6 +233,7 @@ impl Tracker {
             let survivors = self.parts.ledger.lock().survivors();
             return Message::Registration(v1::Registration {
                 survivors,
+                devices: self.parts.devices.clone(),
                 version: env!("CARGO_PKG_VERSION").into(),
                 size: Some(self.parts.settings.size.clone()),
                 physical: Some(self.parts.settings.physical.clone()),
@@ -249,9 +251,17 @@ impl Tracker {
         let registering = self.response_id.is_none();
         let facts = self.parts.facts.get();
         let reported = std::mem::replace(&mut self.reported, facts.clone());
+        let (containers, held_devices) = {
+            let ledger = self.parts.ledger.lock();
+            (ledger.report(registering), ledger.held_devices())
+        };
         let mut report = v1::NodeReport {
-            unhealthy: facts.unhealthy,
-            containers: self.parts.ledger.lock().report(registering),
+            unhealthy: facts.unhealthy(),
+            unready: facts.unready,
+            complaints: facts.complaints,
+            containers,
+            held_devices,
+            launch_shadows: self.delivery.shadows(&self.parts.id),
             utilization: self.meter.as_mut().map(Meter::utilization),
             label: (registering || facts.label != reported.label).then_some(facts.label),
             attributes: (registering || facts.attributes != reported.attributes)

@@ -42,8 +42,12 @@ pub struct Description<'a> {
     pub defaults: Option<&'a oci_spec::image::Config>,
     pub account: &'a Account,
     pub user: &'a str,
+    /// The words before the entry point and `argv`.
+    pub wrapper: &'a [String],
     pub argv: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// The variables that launch plugins have set or unset. The image's own do not take their place.
+    pub adjusted: &'a BTreeSet<String>,
     /// The variables that the container has only because the agent has them. The image's own take their place.
     pub inherited: BTreeSet<String>,
     pub work_dir: &'a Path,
@@ -172,13 +176,13 @@ fn arguments(it: &mut Description) -> Result<Vec<String>> {
         argv = [defaults.entrypoint().clone().unwrap_or_default(), arguments].concat();
     }
     ensure!(!argv.is_empty(), "the image has no entry point, and the container has no command");
-    Ok(argv)
+    Ok([it.wrapper, &argv].concat())
 }
 
 fn variables(it: &mut Description) -> Vec<String> {
     let own = it.defaults.and_then(|defaults| defaults.env().as_ref()).into_iter().flatten();
     for (name, value) in own.filter_map(|pair| pair.split_once('=')) {
-        if it.inherited.contains(name) || !it.env.contains_key(name) {
+        if !it.adjusted.contains(name) && (it.inherited.contains(name) || !it.env.contains_key(name)) {
             it.env.insert(name.into(), value.into());
         }
     }
@@ -245,7 +249,9 @@ mod tests {
             defaults: None,
             account: &Account { uid: 7, gid: 8, groups: vec![9] },
             user: "ann",
+            wrapper: &[],
             argv: vec!["true".into()],
+            adjusted: &BTreeSet::new(),
             env: [("A".into(), "1".into())].into(),
             inherited: BTreeSet::new(),
             work_dir: "/w".as_ref(),

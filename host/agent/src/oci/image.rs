@@ -7,14 +7,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt};
+use heddle_registry::{Logins, Repository, document};
 use heddle_runtime::agent::Image;
 use oci_spec::image::{ANNOTATION_REF_NAME, Arch, Config, Os, Platform, Sha256Digest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::logins::Logins;
-use super::registry::{Repository, document};
 use crate::blocking;
 use crate::files::{Cache, Held, Key, Rules, Scope, Staging, download, open_source, unpack_tar};
 use crate::system::account::{Account, act_as};
@@ -74,7 +73,7 @@ pub async fn resolve(image: &Image, account: Option<&Account>, logins: &[Logins]
             (Origin::Layout(dir.clone(), account.cloned()), bytes, tag.as_str())
         }
         Image::Registry(reference) => {
-            let (repository, version) = Repository::open(reference, logins).await?;
+            let (repository, version) = super::registry::open(reference, logins).await?;
             let bytes = document(repository.get("manifests", &version).await?).await?;
             ensure!(
                 !version.contains(':') || version == digest(Sha256::new_with_prefix(&bytes)),

@@ -12,8 +12,9 @@ mod seccomp;
 mod settings;
 
 pub use bundle::{Description, write_bundle};
+pub use heddle_registry::Logins;
 pub use image::{Manifest, resolve, unpack};
-pub use logins::{CLIENT_CONFIG_VARIABLE, Logins};
+pub use logins::{CLIENT_CONFIG_VARIABLE, logins_in_credentials, logins_in_file};
 pub use network::NetworkError;
 pub use runtime::{Container, RuntimeError, remove_bundle};
 pub use settings::Settings;

@@ -11,7 +11,7 @@ use heddle_token::{Claim, ContainerClaim, Key};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Job, ShimId};
+use super::{Authors, Ending, Job, ShimId};
 use crate::state_folder::{FORMAT_VERSION, WriteError, base64_bytes, check_version, read_if_there};
 use crate::system::cgroups::Bounds;
 use crate::system::devices::Assigned;
@@ -51,6 +51,8 @@ pub struct Run {
     /// The run of the machine in which it was prepared.
     #[serde(default)]
     pub boot: Option<String>,
+    #[serde(default)]
+    pub authors: Authors,
 }
 
 #[derive(Clone)]

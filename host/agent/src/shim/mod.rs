@@ -8,6 +8,7 @@
 //! of that socket as an order to stop, so containers do not outlive an agent that is killed. With recovery it waits for
 //! the next agent. If the shim itself is killed, [`strays`] finds what it leaves.
 
+mod authors;
 mod handle;
 mod janitor;
 pub mod journal;
@@ -18,6 +19,7 @@ pub mod strays;
 mod supervisor;
 pub mod wasi;
 
+pub use authors::Authors;
 pub use handle::{Shim, ShimId, Shims};
 pub use janitor::Janitor;
 pub use output::GAP_MARK;

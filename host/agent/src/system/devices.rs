@@ -11,14 +11,16 @@ use rustix::fs::{major, minor};
 
 use super::device_filter::DeviceNumber;
 use super::folders::names_in;
+use super::topology::{self, NVIDIA_MAJOR};
 
 const PREFIX: &str = "heddle.agent.devices.";
 const GPU: &str = "yarn.io/gpu";
 const GPU_LIST_KEY: &str = "yarn.nodemanager.resource-plugins.gpu.allowed-gpu-devices";
 /// What any program needs that uses an NVIDIA card.
 const GPU_CONTROLS: [&str; 3] = ["/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"];
-const NVIDIA_MAJOR: u32 = 195;
 const MAX_DEVICES: i64 = 4096;
+/// Of one device.
+const MAX_ATTRIBUTE_BYTES: usize = 1024;
 
 /// The indexes that one container has, by resource.
 pub type Assigned = BTreeMap<String, Vec<u32>>;
@@ -37,24 +39,48 @@ struct Kind {
     variable: String,
     /// By index, the files that a container in an image is given. The first is that device's alone.
     files: BTreeMap<u32, Vec<PathBuf>>,
+    /// For each of `files` in order, as the config gives them. Empty if it gives none.
+    attributes: Vec<BTreeMap<String, String>>,
+}
+
+/// As the manager names them.
+pub fn to_ids(assigned: &Assigned) -> Vec<v1::DeviceId> {
+    let ids = assigned.iter().flat_map(|(resource, indexes)| {
+        indexes.iter().map(move |index| v1::DeviceId { resource: resource.clone(), id: index.to_string() })
+    });
+    ids.collect()
+}
+
+/// An id that no node could have becomes an index that no node has.
+pub fn from_ids(ids: &[v1::DeviceId]) -> Assigned {
+    let mut assigned = Assigned::new();
+    for v1::DeviceId { resource, id } in ids {
+        assigned.entry(resource.clone()).or_default().push(id.parse().unwrap_or(u32::MAX));
+    }
+    assigned
 }
 
 impl Devices {
     /// Adds to `size` the devices that it does not count yet.
     pub fn read(config: &Config, size: &mut v1::Resources) -> Result<Devices, Error> {
-        let mut kinds =
-            BTreeMap::from([(GPU.to_owned(), Kind { variable: "CUDA_VISIBLE_DEVICES".into(), files: gpus(config)? })]);
+        let cards = Kind { variable: "CUDA_VISIBLE_DEVICES".into(), files: gpus(config)?, attributes: Vec::new() };
+        let (mut kinds, mut attribute_keys) = (BTreeMap::from([(GPU.to_owned(), cards)]), BTreeMap::new());
         let names: BTreeSet<_> =
             config.with_prefix(PREFIX).filter_map(|(key, _)| Some(key[PREFIX.len()..].rsplit_once('.')?.0)).collect();
         for name in names {
             let key = |setting| format!("{PREFIX}{name}.{setting}");
-            let variable = config.text(&key("variable")).filter(|name| !name.contains(['=', '\0']));
+            let resource = config.text(&key("resource")).unwrap_or(name);
+            // A table for GPUs may give only their attributes.
+            let known = kinds.remove(resource).filter(|_| resource == GPU);
+            let variable = config.text(&key("variable")).or(known.as_ref().map(|kind| kind.variable.as_str()));
+            let variable = variable.filter(|name| !name.contains(['=', '\0'])).map(String::from);
             let variable = variable.ok_or_else(|| config.error(&key("variable"), "expected the name of a variable"))?;
-            let files = (0..).zip(config.paths(&key("files"))).map(|(index, file)| (index, vec![file])).collect();
-            kinds.insert(
-                config.text(&key("resource")).unwrap_or(name).into(),
-                Kind { variable: variable.into(), files },
-            );
+            let listed: BTreeMap<_, _> =
+                (0..).zip(config.paths(&key("files")).into_iter().map(|it| vec![it])).collect();
+            let files = known.filter(|_| listed.is_empty()).map_or(listed, |kind| kind.files);
+            let attributes = read_attributes(config, &key("attributes"))?;
+            kinds.insert(resource.into(), Kind { variable, files, attributes });
+            attribute_keys.insert(resource, key("attributes"));
         }
         let file = ExecutorFile::read(config).map_err(|mut refused| refused.0.swap_remove(0))?;
         let character_device = |(major, minor)| DeviceNumber { is_block: false, major, minor };
@@ -81,11 +107,38 @@ impl Devices {
             }
         }
         kinds.retain(|_, kind| !kind.files.is_empty());
+        for (resource, key) in attribute_keys {
+            if let Some(Kind { files, attributes, .. }) = kinds.get(resource)
+                && ![0, files.len()].contains(&attributes.len())
+            {
+                let cause = format!("it has {} entries, and the node offers {} devices", attributes.len(), files.len());
+                return Err(config.error(&key, cause));
+            }
+        }
         Ok(Devices { kinds, forbidden })
     }
 
     pub fn all(&self) -> Assigned {
         self.kinds.iter().map(|(resource, kind)| (resource.clone(), kind.files.keys().copied().collect())).collect()
+    }
+
+    /// Each with what the kernel and the config say of it. Blocks.
+    pub fn describe(&self) -> Vec<v1::Device> {
+        let mut all = Vec::new();
+        for (resource, kind) in &self.kinds {
+            for (position, (index, files)) in kind.files.iter().enumerate() {
+                let number = files.first().and_then(|path| number_of(path));
+                let mut attributes = number.map(|it| topology::attributes("/".as_ref(), it)).unwrap_or_default();
+                attributes.extend(kind.attributes.get(position).cloned().unwrap_or_default());
+                all.push(v1::Device { resource: resource.clone(), id: index.to_string(), attributes });
+            }
+        }
+        all
+    }
+
+    /// Those that [`Devices::variables`] gives.
+    pub fn variable_names(&self) -> Vec<String> {
+        self.kinds.values().map(|kind| kind.variable.clone()).collect()
     }
 
     /// One for each kind that the node has. It is empty for a container that asked for none, which hides them all.
@@ -128,6 +181,21 @@ impl Kind {
     fn is_nvidia(&self) -> bool {
         self.files.values().filter_map(|files| files.first()).any(|path| nvidia_minor(path).is_some())
     }
+}
+
+/// One entry for each device, of `NAME=VALUE` pairs with spaces between.
+fn read_attributes(config: &Config, key: &str) -> Result<Vec<BTreeMap<String, String>>, Error> {
+    let read = |entry: &String| {
+        if entry.len() > MAX_ATTRIBUTE_BYTES {
+            return Err(config.error(key, format!("a device's entry may have {MAX_ATTRIBUTE_BYTES} bytes")));
+        }
+        let pair = |text: &str| match text.split_once('=') {
+            Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
+            _ => Err(config.error(key, format!("expected NAME=VALUE, not {text:?}"))),
+        };
+        entry.split_whitespace().map(pair).collect()
+    };
+    config.list(key).iter().map(read).collect()
 }
 
 /// NVIDIA's driver makes a card's file only when it is first used, so that one need not exist.

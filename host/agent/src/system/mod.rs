@@ -12,3 +12,4 @@ pub mod processes;
 pub mod programs;
 pub mod removal;
 pub mod size;
+mod topology;

@@ -9,7 +9,7 @@ use crate::caller::Caller;
 use crate::fault::Result;
 
 pub async fn scrape(State(agent): State<Handle>, caller: Caller) -> Result<Sheet> {
-    super::admit(&caller, agent.is_admin(caller.asks(()))).await?;
+    super::admit(&caller, agent.is_admin(caller.for_agent())).await?;
     let mut sheet = process::sheet("agent").await;
     let Vitals { is_connected, is_healthy, size, held, containers, ended, cache_bytes, unfit_folders, plugins } =
         agent.vitals().await;

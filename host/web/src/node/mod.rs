@@ -3,11 +3,9 @@
 mod logs;
 mod status;
 
-use std::sync::Arc;
-
 use axum::Router;
 use axum::routing::{any, get};
-use heddle_proto::v1::inspection_server::Inspection;
+use heddle_agent::Handle;
 
 use crate::fault::unsupported_route;
 
@@ -15,19 +13,17 @@ use crate::fault::unsupported_route;
 const UNSUPPORTED: &[&str] =
     &["/auxiliaryservices", "/resources/{name}", "/yarn/sysfs/{user}/{app}", "/jstack/{*rest}"];
 
-pub fn routes<A: Inspection>(agent: A) -> Router {
+pub fn routes(agent: Handle) -> Router {
     let rest = Router::new()
-        .route("/ws/v1/node/info", get(status::info::<A>))
-        .route("/ws/v1/node/apps", get(status::applications::<A>))
-        .route("/ws/v1/node/apps/{app}", get(status::application::<A>))
-        .route("/ws/v1/node/containers", get(status::containers::<A>))
-        .route("/ws/v1/node/containers/{container}", get(status::container::<A>))
-        .route("/ws/v1/node/containers/{container}/logs", get(logs::listing::<A>))
-        .route("/ws/v1/node/containers/{container}/logs/{file}", get(logs::framed::<A>))
-        .route("/ws/v1/node/containerlogs/{container}/{file}", get(logs::framed::<A>));
+        .route("/ws/v1/node/info", get(status::info))
+        .route("/ws/v1/node/apps", get(status::applications))
+        .route("/ws/v1/node/apps/{app}", get(status::application))
+        .route("/ws/v1/node/containers", get(status::containers))
+        .route("/ws/v1/node/containers/{container}", get(status::container))
+        .route("/ws/v1/node/containers/{container}/logs", get(logs::listing))
+        .route("/ws/v1/node/containers/{container}/logs/{file}", get(logs::framed))
+        .route("/ws/v1/node/containerlogs/{container}/{file}", get(logs::framed));
     let rest =
         UNSUPPORTED.iter().fold(rest, |rest, path| rest.route(&format!("/ws/v1/node{path}"), any(unsupported_route)));
-    rest.route("/ws/v1/node", get(status::info::<A>))
-        .route("/node/containerlogs/{*path}", get(logs::page::<A>))
-        .with_state(Arc::new(agent))
+    rest.route("/ws/v1/node", get(status::info)).route("/node/containerlogs/{*path}", get(logs::page)).with_state(agent)
 }

@@ -1,11 +1,8 @@
 //! Owns the routes that say what a node runs.
 
-use std::sync::Arc;
-
 use axum::extract::State;
+use heddle_agent::Handle;
 use heddle_core::{AppId, ContainerId, exit};
-use heddle_proto::v1;
-use heddle_proto::v1::inspection_server::Inspection;
 use heddle_proto::v1::node_status::{Application, Container};
 use serde_json::{Value, json};
 
@@ -19,16 +16,12 @@ use crate::shapes::{HADOOP_VERSION, Json, amounts, host, list, logs_path, merged
 const APPLICATION_STATES: &[&str] =
     &["NEW", "INITING", "RUNNING", "FINISHING_CONTAINERS_WAIT", "APPLICATION_RESOURCES_CLEANINGUP", "FINISHED"];
 
-pub async fn describe(agent: &impl Inspection, caller: &Caller) -> Result<v1::NodeStatus> {
-    Ok(agent.get_node(caller.asks(v1::GetNodeRequest::default())).await?.into_inner())
-}
-
 pub fn container_id(text: &str) -> Result<ContainerId> {
     text.parse().map_err(|_| Fault::bad_request(format!("invalid container id, {text}")))
 }
 
-pub async fn info<A: Inspection>(State(agent): State<Arc<A>>, caller: Caller) -> Result<Json> {
-    let node = describe(&*agent, &caller).await?;
+pub async fn info(State(agent): State<Handle>, caller: Caller) -> Result<Json> {
+    let node = agent.node_status(caller.for_agent()).await;
     let (size, build) = (size(&node.size), format!("{HADOOP_VERSION} from Heddle {}", node.version));
     let types = amounts(&size).map(|(name, _)| if name == "memory-mb" { "memory-mb (unit=Mi)" } else { name });
     Ok(Json(json!({ "nodeInfo": {
@@ -47,37 +40,29 @@ pub async fn info<A: Inspection>(State(agent): State<Arc<A>>, caller: Caller) ->
     }})))
 }
 
-pub async fn applications<A: Inspection>(State(agent): State<Arc<A>>, caller: Caller) -> Result<Json> {
+pub async fn applications(State(agent): State<Handle>, caller: Caller) -> Result<Json> {
     let state = caller.params.text("state").map(|state| one_of("application-state", state, APPLICATION_STATES));
     let state = state.transpose().map_err(Fault::illegal_argument)?;
-    let mut apps = describe(&*agent, &caller).await?.applications;
+    let mut apps = agent.node_status(caller.for_agent()).await.applications;
     apps.retain(|app| {
         state.is_none_or(|state| state == "RUNNING") && caller.params.text("user").is_none_or(|user| user == app.user)
     });
     Ok(Json(json!({ "apps": list("app", apps.iter().map(describe_application)) })))
 }
 
-pub async fn application<A: Inspection>(
-    State(agent): State<Arc<A>>,
-    Path(id): Path<String>,
-    caller: Caller,
-) -> Result<Json> {
+pub async fn application(State(agent): State<Handle>, Path(id): Path<String>, caller: Caller) -> Result<Json> {
     let id = id.parse::<AppId>().map_err(Fault::bad_request)?.to_string();
-    let app = describe(&*agent, &caller).await?.applications.into_iter().find(|app| app.id == id);
+    let app = agent.node_status(caller.for_agent()).await.applications.into_iter().find(|app| app.id == id);
     let app = app.ok_or_else(|| Fault::not_found(format!("app with id {id} not found")))?;
     Ok(Json(json!({ "app": describe_application(&app) })))
 }
 
-pub async fn containers<A: Inspection>(State(agent): State<Arc<A>>, caller: Caller) -> Result<Json> {
-    Ok(Json(json!({ "containers": list("container", describe_containers(&*agent, &caller, None).await?) })))
+pub async fn containers(State(agent): State<Handle>, caller: Caller) -> Result<Json> {
+    Ok(Json(json!({ "containers": list("container", describe_containers(&agent, &caller, None).await?) })))
 }
 
-pub async fn container<A: Inspection>(
-    State(agent): State<Arc<A>>,
-    Path(id): Path<String>,
-    caller: Caller,
-) -> Result<Json> {
-    let found = describe_containers(&*agent, &caller, Some(&container_id(&id)?.to_string())).await?.pop();
+pub async fn container(State(agent): State<Handle>, Path(id): Path<String>, caller: Caller) -> Result<Json> {
+    let found = describe_containers(&agent, &caller, Some(&container_id(&id)?.to_string())).await?.pop();
     Ok(Json(
         json!({ "container": found.ok_or_else(|| Fault::not_found(format!("container with id, {id}, not found")))? }),
     ))
@@ -92,8 +77,8 @@ fn describe_application(app: &Application) -> Value {
 }
 
 /// Each as a `ContainerInfo`.
-async fn describe_containers(agent: &impl Inspection, caller: &Caller, only: Option<&str>) -> Result<Vec<Value>> {
-    let (node, mut all) = (describe(agent, caller).await?, Vec::new());
+async fn describe_containers(agent: &Handle, caller: &Caller, only: Option<&str>) -> Result<Vec<Value>> {
+    let (node, mut all) = (agent.node_status(caller.for_agent()).await, Vec::new());
     for app in &node.applications {
         for Container { id, size: held, exit } in app.containers.iter().filter(|one| only.is_none_or(|id| id == one.id))
         {

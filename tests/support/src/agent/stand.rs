@@ -266,7 +266,11 @@ impl Stand {
     }
 
     pub fn answer_now(&self) {
-        self.mock(|mock| mock.answer(v1::Orders::default()));
+        self.answer_with(v1::Orders::default());
+    }
+
+    pub fn answer_with(&self, orders: v1::Orders) {
+        self.mock(|mock| mock.answer(orders));
     }
 
     /// Returns once the agent has acted on `orders`, which its next message shows.
@@ -324,6 +328,7 @@ impl Stand {
             master: false,
             version: 0,
             request_id: 0,
+            devices: Vec::new(),
         }
     }
 
