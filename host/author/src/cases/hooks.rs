@@ -42,7 +42,7 @@ impl Case {
             answers.push(match review(&mut admission, subject.now, &app, &self.usage)? {
                 Decision::Refuse(reason) => format!("refuse: {reason}"),
                 Decision::Accept(changes) => {
-                    changes.iter().fold("accept".into(), |text, it| text + " " + &amendment(it))
+                    changes.iter().fold("accept".to_owned(), |text, it| format!("{text} {}", amendment(it)))
                 }
             });
         }
