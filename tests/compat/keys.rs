@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use heddle_author::Subject;
+use heddle_author::{Purpose, Subject};
 use heddle_config::Config;
 use heddle_runtime::trial::Inspection;
 use heddle_test_support::{Cluster, Daemon, Keys, Process, Sandbox, files_in, own_host, read, source};
@@ -65,7 +65,7 @@ fn read_by_plugins() -> BTreeSet<String> {
     let config = Config::from_pairs([("heddle.plugins.cache-dir", &*cache), script]);
     for file in ["health", "executor"].into_iter().flat_map(|kind| files_in(&source("plugins/dist").join(kind))) {
         let Inspection { info, settings, .. } =
-            Subject::load(config.clone(), &file, Vec::new()).unwrap().inspect().unwrap();
+            Subject::load(config.clone(), &file, Vec::new(), Purpose::Inspect).unwrap().inspect().unwrap();
         let own = format!("heddle.plugins.{}.{}.settings.", info.kind, info.name);
         keys.extend(settings.into_iter().map(|key| if key.starts_with("yarn.") { key } else { format!("{own}{key}") }));
     }
