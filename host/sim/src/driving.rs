@@ -5,6 +5,7 @@ use heddle_core::{Error, Time};
 use heddle_manager_core::{Command, FromReply, Manager, Now, Outcome, Role, Start};
 use heddle_runtime::{Installed, Policies, Refused, Runtime};
 
+/// Where the clock starts, unless it is given a time.
 pub const START: Time = 1_700_000_000_000;
 
 /// Both of the manager's clocks show the virtual time.
@@ -15,11 +16,12 @@ pub fn at(time: Time) -> Now {
 /// Also gives the plugins' warnings.
 pub fn start<T>(
     start: Start,
+    now: Time,
     runtime: &Runtime,
     config: Config,
     plugins: Vec<Installed>,
 ) -> Result<(Manager<T>, Vec<heddle_config::Error>), Refused> {
-    let mut started = start.finish(at(START), |cluster| Policies::start_with(runtime, config, plugins, cluster))?;
+    let mut started = start.finish(at(now), |cluster| Policies::start_with(runtime, config, plugins, cluster))?;
     let warnings = std::mem::take(&mut started.warnings);
     Ok((Manager::new(started, Role::Active { lease: None }).on_virtual_clock(), warnings))
 }

@@ -7,13 +7,13 @@ use heddle_config::Config;
 use heddle_core::exit::Exit;
 use heddle_core::{
     Allocate, Amounts, Answer, AppId, AttemptId, ContainerId, Error, Grant, Item, NodeId, Registered, Registration,
-    Rejection, Report, Saved, Submission, Verdict,
+    Rejection, Report, Saved, Submission, Time, Verdict,
 };
 use heddle_manager_core::{Command, FromReply, Heard, Manager, Outcome, PluginCommand, Start};
 use heddle_runtime::{Progress, Rebuild, Refused, Runtime};
 use heddle_site::Groups;
 
-use crate::driving::{self, at};
+use crate::driving::{self, START, at};
 
 /// How long a round of heartbeats takes, and how many in a row must change nothing for the cluster to have settled.
 const ROUND_MS: u64 = 10;
@@ -58,10 +58,15 @@ pub struct Master {
 impl Sim {
     /// Fails where a manager would refuse to start.
     pub fn start(runtime: &Runtime, config: Config) -> Result<Sim, Refused> {
+        Sim::start_at(runtime, config, START)
+    }
+
+    /// As [`Sim::start`], with the clock at this time since 1970.
+    pub fn start_at(runtime: &Runtime, config: Config, now_ms: Time) -> Result<Sim, Refused> {
         let (settings, host_lists) = (heddle_site::settings(&config)?, heddle_site::host_lists(&config)?);
         let groups = Groups::read(&config)?;
         let (manager, warnings) =
-            driving::start(Start { settings, host_lists, ..Start::default() }, runtime, config, Vec::new())?;
+            driving::start(Start { settings, host_lists, ..Start::default() }, now_ms, runtime, config, Vec::new())?;
         Ok(Sim {
             manager,
             records: BTreeMap::new(),
@@ -112,8 +117,12 @@ impl Sim {
 
     /// An empty `rack` is the default one. The error is the manager's reason.
     pub fn add_node(&mut self, id: &NodeId, rack: &str, size: Amounts) -> Result<(), String> {
-        let version = env!("CARGO_PKG_VERSION").into();
-        let registration = Registration { rack: rack.into(), version, size, ..Registration::default() };
+        self.register_node(id, Registration { rack: rack.into(), size, ..Registration::default() })
+    }
+
+    /// As [`Sim::add_node`], for a node that has devices or attributes.
+    pub fn register_node(&mut self, id: &NodeId, registration: Registration) -> Result<(), String> {
+        let registration = Registration { version: env!("CARGO_PKG_VERSION").into(), ..registration };
         let verdict = self.hear(Command::RegisterNode { node: id.clone(), registration: Box::new(registration) });
         self.nodes.insert(id.clone(), Node { silent: !matches!(verdict, Verdict::Normal(_)), ..Node::default() });
         match verdict {

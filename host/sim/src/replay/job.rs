@@ -1,11 +1,11 @@
 //! One job's AM: which of its tasks are due, and what is left of them. It keeps no clock, and makes no call itself.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
-use heddle_core::{AskRequest, AttemptId, ContainerId, Time};
+use heddle_core::{AskRequest, AttemptId, ContainerId, Grant, Time};
 
-use super::outcome::Ending;
-use crate::workload::Job;
+use super::outcome::{Ending, Work};
+use crate::workload::{Job, RunTimes, Tasks};
 
 pub struct Running {
     pub job: Job,
@@ -15,37 +15,41 @@ pub struct Running {
     pub response_id: u32,
     /// For each of the job's kinds of task.
     kinds: Vec<Kind>,
-    /// Each task's kind, and how long it runs.
-    tasks: HashMap<ContainerId, (usize, u64)>,
+    tasks: HashMap<ContainerId, Task>,
     first_start: Option<Time>,
     ending: Ending,
 }
 
 struct Kind {
-    unstarted: VecDeque<u64>,
-    unfinished: usize,
+    unstarted: RunTimes,
+    unfinished: u64,
     /// How many the manager takes it to want.
-    asked: usize,
+    asked: u64,
+}
+
+struct Task {
+    kind: usize,
+    started: Time,
+    run_ms: u64,
+    memory_mb: i64,
+    vcores: i64,
 }
 
 impl Running {
     pub fn new(mut job: Job, now: Time) -> Running {
         job.tasks.sort_by_key(|tasks| tasks.stage);
-        let longest = |stage: &[crate::workload::Tasks]| {
-            stage.iter().map(|tasks| tasks.after_ms + tasks.run_ms.iter().max().unwrap_or(&0)).max().unwrap_or(0)
-        };
+        let longest =
+            |stage: &[Tasks]| stage.iter().map(|tasks| tasks.after_ms + tasks.run_ms.longest()).max().unwrap_or(0);
         let ideal = job.least_ms.max(job.tasks.chunk_by(|a, b| a.stage == b.stage).map(longest).sum());
         let kinds = job.tasks.iter_mut().map(|tasks| std::mem::take(&mut tasks.run_ms));
-        let kinds = kinds.map(|times| Kind { unfinished: times.len(), unstarted: times.into(), asked: 0 }).collect();
+        let kinds = kinds.map(|times| Kind { unfinished: times.count(), unstarted: times, asked: 0 }).collect();
         let (tasks, ending) = (HashMap::new(), Ending { ideal, ..Ending::default() });
         Running { job, submitted: now, master: None, response_id: 0, kinds, tasks, first_start: None, ending }
     }
 
     /// Gives the times at which it will have something new to do. What an earlier attempt was running starts again.
     pub fn begin(&mut self, attempt: AttemptId, now: Time) -> impl Iterator<Item = Time> {
-        let mut lost = Vec::from_iter(self.tasks.keys().copied());
-        lost.sort_unstable();
-        lost.into_iter().for_each(|id| self.lose(id));
+        self.lose_all(now);
         self.kinds.iter_mut().for_each(|kind| kind.asked = 0);
         (self.master, self.response_id) = (Some((attempt, now)), 0);
         self.job
@@ -64,14 +68,16 @@ impl Running {
             self.kinds.iter().zip(&self.job.tasks).find(|(kind, _)| kind.unfinished > 0).map(|(_, tasks)| tasks.stage);
         let mut asks = Vec::new();
         for (index, (kind, tasks)) in self.kinds.iter_mut().zip(&self.job.tasks).enumerate() {
-            if Some(tasks.stage) == stage && tasks.after_ms <= age && kind.asked != kind.unstarted.len() {
-                kind.asked = kind.unstarted.len();
+            if Some(tasks.stage) == stage && tasks.after_ms <= age && kind.asked != kind.unstarted.count() {
+                kind.asked = kind.unstarted.count();
                 asks.push(AskRequest {
                     priority: tasks.priority,
                     request_id: index as i64,
                     size: tasks.size.amounts(),
                     count: kind.asked as u32,
-                    expected_run_ms: kind.unstarted.iter().max().copied().unwrap_or(0),
+                    label: tasks.label.clone(),
+                    tags: tasks.allocation_tags.clone(),
+                    expected_run_ms: tasks.expected_run_ms,
                     gang_timeout_ms: tasks.gang.then_some(0),
                     ..AskRequest::default()
                 });
@@ -81,29 +87,38 @@ impl Running {
     }
 
     /// Starts a task in a new container, and gives how long it will run.
-    pub fn start(&mut self, id: ContainerId, request_id: i64, now: Time) -> Option<u64> {
-        let kind = self.kinds.get_mut(request_id as usize)?;
-        let run_ms = kind.unstarted.pop_front()?;
+    pub fn start(&mut self, grant: &Grant, now: Time) -> Option<u64> {
+        let index = grant.request_id as usize;
+        let kind = self.kinds.get_mut(index)?;
+        let run_ms = kind.unstarted.take_next()?;
         kind.asked = kind.asked.saturating_sub(1);
-        self.tasks.insert(id, (request_id as usize, run_ms));
+        let (memory_mb, vcores) = (grant.size.memory_mb(), grant.size.vcores());
+        self.tasks.insert(grant.id, Task { kind: index, started: now, run_ms, memory_mb, vcores });
         self.first_start.get_or_insert(now);
         Some(run_ms)
     }
 
     /// Says whether the task was still running.
     pub fn finish(&mut self, id: ContainerId) -> bool {
-        let Some((kind, _)) = self.tasks.remove(&id) else { return false };
+        let Some(Task { kind, .. }) = self.tasks.remove(&id) else { return false };
         self.kinds[kind].unfinished -= 1;
         self.ending.containers += 1;
         true
     }
 
     /// The task must run again from its beginning. For one that has finished, it does nothing.
-    pub fn lose(&mut self, id: ContainerId) {
-        if let Some((kind, run_ms)) = self.tasks.remove(&id) {
-            self.kinds[kind].unstarted.push_front(run_ms);
+    pub fn lose(&mut self, id: ContainerId, now: Time) {
+        if let Some(task) = self.tasks.remove(&id) {
+            self.kinds[task.kind].unstarted.put_back(task.run_ms);
             self.ending.preempted += 1;
+            self.ending.lost = self.ending.lost.plus(Work::of(now - task.started, task.memory_mb, task.vcores));
         }
+    }
+
+    pub fn lose_all(&mut self, now: Time) {
+        let mut lost = Vec::from_iter(self.tasks.keys().copied());
+        lost.sort_unstable();
+        lost.into_iter().for_each(|id| self.lose(id, now));
     }
 
     /// `None` until it is over.

@@ -1,36 +1,59 @@
 //! Plays a workload against the real manager and real plugins. Time jumps from one event to the next: a node speaks only when
 //! it has an exit or an order, and an AM only when it has news or a new ask. Nothing takes any time but the tasks.
 
+mod clock;
 mod job;
+mod launches;
+mod nodes;
 mod outcome;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use heddle_config::Config;
-use heddle_core::exit::Exit;
 use heddle_core::{
-    Allocate, Answer, AppId, AttemptId, ContainerId, Error, FinalStatus, LabelSource, Launch, MasterSpec, NodeId,
-    Registered, Registration, Report, Settings, Submission, Time, Unregistration, Verdict,
+    Allocate, Answer, AppId, AttemptId, Caller, ContainerId, EXPECTED_RUN_TAG, Error, FinalStatus, Grant, LabelSource,
+    Launch, MasterSpec, Registered, Settings, Submission, Time, Unregistration, expected_run_tag,
 };
-use heddle_manager_core::{AppChange, Command, Heard, Manager, Start};
+use heddle_manager_core::{AppChange, Command, Manager, Start};
 use heddle_runtime::{Installed, Runtime};
 use heddle_site::Groups;
 
 use crate::driving::{self, START, at, at_once};
-use crate::workload::{Job, Nodes};
+use crate::workload::{Job, OpenQueue, Site};
+pub use clock::parse_time;
 use job::Running;
+use launches::Launches;
+use nodes::Nodes;
 use outcome::Tally;
-pub use outcome::{Outcome, Sample, Spread, Summary};
+pub use outcome::{Cost, Outcome, Sample, Spread, Summary, Work};
 
 const NEVER_MS: u64 = 1 << 50;
 
-/// With nothing running and nothing to come, a scheduler's own timers get this long to start what waits.
-const STALL_MS: u64 = 3_600_000;
 /// A scheduler that still has work after this many turns at one instant is taken to be spinning.
 const MAX_TURNS: u32 = 1_000_000;
+
+/// What a replay starts from, besides its nodes.
+#[derive(Default)]
+pub struct Setup {
+    pub config: Config,
+    /// Those besides the config folder's.
+    pub plugins: Vec<Installed>,
+    /// When the first job is submitted.
+    pub began: Option<Time>,
+    /// Of two with the same name and time, the later one holds.
+    pub data: Vec<DataChange>,
+}
+
+/// The plugins' data of this name has this text from `after_ms` into the replay.
+#[derive(Clone)]
+pub struct DataChange {
+    pub after_ms: u64,
+    pub name: String,
+    pub text: String,
+}
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -42,10 +65,13 @@ enum Event {
 pub struct Replay {
     /// Only an allocate call waits for its reply, and its ticket is its application.
     manager: Manager<Option<AppId>>,
+    runtime: Runtime,
     groups: Groups,
-    /// Each with its last response id.
-    nodes: Vec<(NodeId, u32)>,
-    node_indexes: HashMap<NodeId, usize>,
+    launches: Option<Launches>,
+    began: Time,
+    /// Those yet to come, in order.
+    data: VecDeque<DataChange>,
+    nodes: Nodes,
     jobs: BTreeMap<AppId, Running>,
     events: BinaryHeap<Reverse<(Time, Event)>>,
     /// Those whose AMs have something to say or to hear.
@@ -53,9 +79,23 @@ pub struct Replay {
     tally: Tally,
 }
 
+/// Sets the data that is due by `elapsed_ms`.
+fn change_data(runtime: &Runtime, changes: &mut VecDeque<DataChange>, elapsed_ms: u64) -> Result<()> {
+    while let Some(DataChange { name, text, .. }) = changes.pop_front_if(|change| change.after_ms <= elapsed_ms) {
+        runtime.data().set(&name, &text)?;
+    }
+    Ok(())
+}
+
 impl Replay {
     /// Fails where a manager would refuse to start. For the same result each time, `runtime` must be a deterministic one.
-    pub fn start(runtime: &Runtime, config: Config, plugins: Vec<Installed>) -> Result<Replay> {
+    /// Replays that share it do not affect each other.
+    pub fn start(runtime: &Runtime, Setup { config, plugins, began, mut data }: Setup) -> Result<Replay> {
+        let (runtime, began) = (runtime.apart(), began.unwrap_or(START));
+        runtime.set_clock(Some(began));
+        data.sort_by_key(|change| change.after_ms);
+        let mut data = VecDeque::from(data);
+        change_data(&runtime, &mut data, 0)?;
         let settings = Settings {
             node_expiry_ms: NEVER_MS,
             master_expiry_ms: NEVER_MS,
@@ -65,90 +105,119 @@ impl Replay {
             ..heddle_site::settings(&config)?
         };
         let groups = Groups::read(&config)?;
-        let (manager, _) = driving::start(Start { settings, ..Start::default() }, runtime, config, plugins)?;
-        let (nodes, node_indexes, jobs, events, due, tally) = Default::default();
-        Ok(Replay { manager, groups, nodes, node_indexes, jobs, events, due, tally })
+        let start = Start { settings, ..Start::default() };
+        let (manager, _) = driving::start(start, began, &runtime, config.clone(), plugins.clone())?;
+        Ok(Replay {
+            manager,
+            launches: Launches::start(&runtime, &config, plugins)?,
+            runtime,
+            groups,
+            began,
+            data,
+            nodes: Nodes::default(),
+            jobs: BTreeMap::new(),
+            events: BinaryHeap::new(),
+            due: BTreeSet::new(),
+            tally: Tally::default(),
+        })
     }
 
-    /// The paths of the queues that take applications.
-    pub fn leaves(&self) -> Vec<String> {
-        self.manager
-            .cluster
-            .queues()
-            .depth_first()
-            .into_iter()
-            .filter(|queue| queue.leaf)
-            .map(|queue| queue.path.clone())
-            .collect()
+    pub fn open_queues(&self) -> Vec<OpenQueue> {
+        OpenQueue::all_in(&self.manager.cluster)
     }
 
-    pub fn add_nodes(&mut self, nodes: &Nodes) -> Result<()> {
-        for index in self.nodes.len()..self.nodes.len() + nodes.count as usize {
-            let id = NodeId { host: format!("node{index}").into(), port: 1 };
-            if !nodes.label.is_empty() {
-                // It may be there from other nodes.
-                let _ = self.manager.cluster.add_labels(&[(nodes.label.clone(), true)]);
-                self.manager.cluster.label_nodes(&[(heddle_core::Target::Node(id.clone()), nodes.label.clone())])?;
-            }
-            let registration =
-                Registration { rack: nodes.rack.clone(), size: nodes.size.amounts(), ..Default::default() };
-            let register = Command::RegisterNode { node: id.clone(), registration: Box::new(registration) };
-            if let Verdict::Shutdown(reason) = at_once::<Heard, _>(&mut self.manager, register)?.verdict {
-                bail!("the nodes are refused: {reason}");
-            }
-            self.node_indexes.insert(id.clone(), index);
-            self.nodes.push((id, 0));
-        }
-        Ok(())
+    pub fn add_nodes(&mut self, site: &Site) -> Result<()> {
+        self.nodes.add(&mut self.manager, site)
     }
 
-    /// `jobs` are in the order of their submission.
+    /// `jobs` are in the order of their submission. It stops at a plugin's first fault: a manager would turn to another
+    /// plugin, whose results these would then be.
     pub fn play(mut self, mut jobs: impl Iterator<Item = Result<Job>>) -> Result<Outcome> {
         let mut next = jobs.next().transpose()?;
-        let origin = next.as_ref().context("the workload has no jobs")?.submitted;
-        let mut last_event = START;
+        let (began, origin) = (self.began, next.as_ref().context("the workload has no jobs")?.submitted);
+        let arrival = |job: &Job| began + job.submitted - origin;
+        // How the cluster has been since it stalled. That time counts only if the stall ends.
+        let (mut last_event, mut stalled) = (began, None);
         loop {
-            while let Some(job) = next.take_if(|job| START + job.submitted - origin <= self.manager.cluster.now()) {
+            let now = self.manager.cluster.now();
+            change_data(&self.runtime, &mut self.data, now - began)?;
+            while let Some(job) = next.take_if(|job| arrival(job) <= now && !self.has_fault()) {
                 self.submit(job);
                 next = jobs.next().transpose()?;
             }
             self.take_events()?;
             self.settle()?;
 
-            let arrival = next.as_ref().map(|job| START + job.submitted - origin);
-            let event = arrival.into_iter().chain(self.events.peek().map(|Reverse((time, _))| *time)).min();
+            let event = earliest([next.as_ref().map(arrival), self.events.peek().map(|Reverse((time, _))| *time)]);
+            let is_over = self.has_fault() || (next.is_none() && self.jobs.is_empty());
+            if let Some(level) = stalled.take_if(|_| event.is_some() || is_over) {
+                self.tally.pass(now - began, level);
+            }
+            let change = self.data.front().map(|change| began + change.after_ms);
             let timer = self.manager.next_deadline().filter(|_| !self.jobs.is_empty());
-            last_event = event.unwrap_or(last_event);
-            let Some(time) = event.into_iter().chain(timer.filter(|&time| time <= last_event + STALL_MS)).min() else {
-                break;
-            };
-            self.pass_to(time);
+            let timer = timer.map(|due| clock::ring_at(due, now, last_event));
+            let timer = timer.filter(|&time| event.or(change).is_some() || clock::is_within_stall(time, last_event));
+            let Some(time) = earliest([event, change, timer]).filter(|_| !is_over) else { break };
+            if event.is_some() {
+                self.tally.pass(time - began, self.level());
+            } else {
+                stalled.get_or_insert(self.level());
+            }
+            if [event, change].contains(&Some(time)) {
+                last_event = time;
+            }
+            self.runtime.set_clock(Some(time));
+            self.manager.begin_step(at(time));
         }
-        for id in Vec::from_iter(self.jobs.keys().copied()) {
-            let why = self.manager.cluster.why_waiting(&mut self.manager.policies, id).unwrap_or_default();
-            self.tally.failed(format!("it waits for ever: {why}"));
-        }
-        Ok(self.tally.finish())
+        Ok(self.finish())
     }
 
-    fn pass_to(&mut self, time: Time) {
+    fn has_fault(&self) -> bool {
+        self.runtime.faults() > 0
+    }
+
+    fn level(&self) -> Sample {
         let totals = self.manager.cluster.totals();
         let utilization = totals.allocated.memory_mb() as f64 / totals.total.memory_mb().max(1) as f64;
-        self.tally.pass(time - START, Sample { utilization, pending_containers: totals.pending_containers as f64 });
-        self.manager.begin_step(at(time));
+        Sample { utilization, pending_containers: totals.pending_containers as f64 }
+    }
+
+    fn finish(mut self) -> Outcome {
+        if !self.has_fault() {
+            for &id in self.jobs.keys() {
+                let why = self.manager.cluster.why_waiting(&mut self.manager.policies, id).unwrap_or_default();
+                self.tally.failed(format!("it waits for ever: {why}"));
+            }
+        }
+        let mut plugins = self.manager.policies.inventory().as_known();
+        plugins.extend(self.launches.iter().flat_map(Launches::plugins));
+        self.tally.finish(plugins)
     }
 
     fn submit(&mut self, job: Job) {
         let launch =
             Launch { command: heddle_core::Command::Shell("am".into()), env: BTreeMap::new(), rest: Vec::new() };
+        let mut tags = job.tags.clone();
+        if job.expected_run_ms > 0 {
+            tags.retain(|tag| !tag.starts_with(EXPECTED_RUN_TAG));
+            tags.push(expected_run_tag(job.expected_run_ms));
+        }
+        let label = job.master_label.clone();
         let submission = Submission {
             name: job.name.clone(),
+            kind: job.kind.clone(),
             queue: job.queue.clone(),
             priority: job.priority,
-            master: job.master.as_ref().map(|size| MasterSpec { size: size.amounts(), launch, label: None }),
+            tags,
+            lifetime_s: job.lifetime_s,
+            master: job.master.as_ref().map(|size| MasterSpec { size: size.amounts(), launch, label }),
             ..Submission::default()
         };
-        let caller = self.groups.caller(if job.user.is_empty() { "user" } else { &job.user });
+        let user = if job.user.is_empty() { "user" } else { &job.user };
+        let caller = match job.groups.clone() {
+            Some(groups) => Caller { user: user.into(), groups },
+            None => self.groups.caller(user),
+        };
         let submit = Command::Submit { caller, submission: Box::new(submission), tokens: None, with_view: false };
         match at_once::<AppId, _>(&mut self.manager, submit) {
             Ok(app) => {
@@ -179,6 +248,7 @@ impl Replay {
             match self.events.pop().map(|Reverse((_, event))| event) {
                 Some(Event::Exit(id, node)) if self.jobs.get_mut(&id.attempt.app).is_some_and(|job| job.finish(id)) => {
                     self.heartbeat(node, Some(id))?;
+                    self.due.insert(id.attempt.app);
                 }
                 Some(Event::Wake(app)) => _ = self.due.insert(app),
                 _ => {}
@@ -187,17 +257,22 @@ impl Replay {
         Ok(())
     }
 
-    /// A node never says that a container runs, so it need not go on saying so.
-    fn heartbeat(&mut self, index: usize, exit: Option<ContainerId>) -> Result<()> {
-        let containers = exit.map(|id| (id, Some(Exit::new(0, "")))).into_iter().collect();
-        let (id, response_id) = &mut self.nodes[index];
-        let report = Report { containers, ..Report::default() };
-        let heartbeat = Command::Heartbeat { node: id.clone(), response_id: *response_id, report, renewed_digest: 0 };
-        let Verdict::Normal(orders) = at_once::<Heard, _>(&mut self.manager, heartbeat)?.verdict else {
-            bail!("the manager has lost {id}");
-        };
-        *response_id = orders.response_id;
-        orders.launch.iter().for_each(|launch| self.register(launch.grant.id.attempt));
+    fn heartbeat(&mut self, node: usize, exit: Option<ContainerId>) -> Result<()> {
+        for master in self.nodes.heartbeat(&mut self.manager, node, exit)?.launch {
+            match self.launch(&master.grant) {
+                Ok(()) => self.register(master.grant.id.attempt),
+                Err(cause) => self.give_up(master.grant.id.attempt.app, &cause.to_string()),
+            }
+        }
+        Ok(())
+    }
+
+    /// A job fails with its first launch that fails, since another try would go the same way.
+    fn launch(&mut self, grant: &Grant) -> Result<()> {
+        let Some(launches) = &self.launches else { return Ok(()) };
+        let user = &self.manager.cluster.app(grant.id.attempt.app)?.record.facts.user;
+        let changes = launches.launch(&self.manager.cluster, grant, user).map_err(anyhow::Error::msg)?;
+        changes.into_iter().for_each(|change| self.tally.changed(format!("a launch plugin {change}")));
         Ok(())
     }
 
@@ -207,8 +282,12 @@ impl Replay {
         for turn in 0.. {
             ensure!(turn < MAX_TURNS, "the scheduler keeps asking for turns, and no time passes");
             let ready = self.manager.end_step();
-            // A manager would rebuild it or fall back to another, whose results these would then be.
-            ensure!(self.manager.policies.recovery_due().is_none(), "the scheduler has failed; the log above says why");
+            if self.has_fault() {
+                break;
+            }
+            for note in ready.reviews.iter().filter(|note| !note.amended.refused) {
+                self.tally.changed(note.amended.to_string());
+            }
             self.due.extend(ready.wake_masters);
             for (app, outcome) in ready.replies.into_iter().filter_map(|(app, outcome)| Some((app?, outcome))) {
                 let taken = match driving::open::<Arc<Answer>>(outcome) {
@@ -225,7 +304,7 @@ impl Replay {
                 }
             }
             for node in ready.wake_nodes {
-                self.heartbeat(self.node_indexes[&node], None)?;
+                self.heartbeat(self.nodes.index_of(&node), None)?;
             }
             if self.due.is_empty() && self.manager.next_deadline().is_none_or(|due| due > now) {
                 break;
@@ -250,14 +329,17 @@ impl Replay {
             record.diagnostics.lines().next().unwrap_or_default().replace(&app.to_string(), "it")
         );
         let current = record.attempts.back().map(|attempt| attempt.id);
-        let Some((attempt, _)) = job.master.filter(|&(attempt, _)| Some(attempt) == current) else { return Ok(()) };
+        let Some((attempt, _)) = job.master.filter(|&(attempt, _)| Some(attempt) == current) else {
+            job.lose_all(now);
+            return Ok(());
+        };
         if let Some(ending) = job.ending(now) {
             self.tally.ended(&record.facts.queue, &record.facts.user, ending);
             let own = record.attempts.back().and_then(|attempt| attempt.master.clone());
             self.jobs.remove(&app);
             let unregistration = Unregistration { status: FinalStatus::Succeeded, ..Default::default() };
             at_once::<(), _>(&mut self.manager, Command::FinishAttempt { attempt, unregistration })?;
-            return own.map_or(Ok(()), |(id, node)| self.heartbeat(self.node_indexes[&node], Some(id)));
+            return own.map_or(Ok(()), |(id, node)| self.heartbeat(self.nodes.index_of(&node), Some(id)));
         }
 
         let asks = job.asks(now);
@@ -273,12 +355,14 @@ impl Replay {
         let Some(job) = self.jobs.get_mut(&app) else { return Ok(()) };
         job.response_id = answer.response_id;
         for grant in &answer.granted {
-            let run_ms =
-                job.start(grant.id, grant.request_id, now).ok_or_else(|| anyhow!("it got a container too many"))?;
-            self.events.push(Reverse((now + run_ms, Event::Exit(grant.id, self.node_indexes[&grant.node]))));
+            let run_ms = job.start(grant, now).ok_or_else(|| anyhow!("it got a container too many"))?;
+            self.events.push(Reverse((now + run_ms, Event::Exit(grant.id, self.nodes.index_of(&grant.node)))));
         }
-        let lost = answer.completed.iter().filter(|(_, exit)| exit.status != 0);
-        self.due.extend(lost.map(|&(id, _)| job.lose(id)).map(|()| app));
+        for (id, _) in answer.completed.iter().filter(|(_, exit)| exit.status != 0) {
+            job.lose(*id, now);
+            self.due.insert(app);
+        }
+        answer.granted.iter().try_for_each(|grant| self.launch(grant))?;
         match answer.rejected.first() {
             Some(rejection) => bail!("{}", rejection.reason),
             None => Ok(()),
@@ -286,11 +370,17 @@ impl Replay {
     }
 
     fn give_up(&mut self, app: AppId, cause: &str) {
-        if let Some(owner) = self.manager.cluster.app(app).ok().map(|app| self.groups.caller(&app.record.facts.user)) {
-            let change = AppChange::Kill { id: app, message: String::new() };
-            self.manager.take(None, Command::ChangeApp { caller: owner, change });
+        if self.jobs.remove(&app).is_none() {
+            return;
         }
-        self.jobs.remove(&app);
+        if let Ok(user) = self.manager.cluster.app(app).map(|app| app.record.facts.user.clone()) {
+            let change = AppChange::Kill { id: app, message: String::new() };
+            self.manager.take(None, Command::ChangeApp { caller: Caller { user, groups: Vec::new() }, change });
+        }
         self.tally.failed(cause.into());
     }
+}
+
+fn earliest<const N: usize>(times: [Option<Time>; N]) -> Option<Time> {
+    times.into_iter().flatten().min()
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use heddle_runtime::PluginInfo;
 use serde::Serialize;
 
 const MAX_SAMPLES: usize = 512;
-const MAX_PROBLEMS: usize = 20;
+/// How many different problems are listed, and how many changes.
+const MAX_TEXTS: usize = 20;
 
 /// A job that is shorter than this counts as this long in its slowdown.
 const SHORT_JOB_MS: f64 = 10_000.0;
@@ -25,6 +27,12 @@ pub struct Outcome {
     /// Jobs that were refused, or that could never end, and the first few causes with how often each came.
     pub failed_jobs: u64,
     pub problems: BTreeMap<String, u64>,
+    /// The first few things that admission and launch plugins did, with how often they did each.
+    pub changes: BTreeMap<String, u64>,
+    /// Each that was in force or was called.
+    pub plugins: Vec<Cost>,
+    /// The plugin's fault that ended the replay early, if one did.
+    pub fault: Option<String>,
     /// Means over equal parts of the span, each `sample_span` long.
     pub samples: Vec<Sample>,
     pub sample_span: u64,
@@ -35,10 +43,36 @@ pub struct Summary {
     pub jobs: u64,
     pub containers: u64,
     pub preempted: u64,
+    /// What those that were preempted had done, and had to do again.
+    pub lost: Work,
     /// From a job's submission to its first task's start.
     pub wait: Spread,
     /// From its submission to its end.
     pub completion: Spread,
+}
+
+/// Sums over some tasks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Work {
+    pub task_ms: u64,
+    pub memory_mb_seconds: f64,
+    pub vcore_seconds: f64,
+}
+
+/// What one plugin took. Its times are worked out from its instructions, so they are the same on any machine.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Cost {
+    pub kind: &'static str,
+    pub name: String,
+    pub calls: u64,
+    pub instructions: u64,
+    pub busy_ms: f64,
+    pub longest_call_ms: f64,
+    /// The most that it had.
+    pub memory_bytes: u64,
+    pub refused_proposals: u64,
+    /// The plugin's own.
+    pub metrics: BTreeMap<String, f64>,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -64,6 +98,7 @@ pub struct Ending {
     pub ideal: u64,
     pub containers: u64,
     pub preempted: u64,
+    pub lost: Work,
 }
 
 #[derive(Default)]
@@ -88,8 +123,15 @@ fn summary<'a>(endings: impl Iterator<Item = &'a Ending> + Clone) -> Summary {
         jobs: each(|_| 1).sum(),
         containers: each(|it| it.containers).sum(),
         preempted: each(|it| it.preempted).sum(),
+        lost: endings.clone().map(|it| it.lost).fold(Work::default(), Work::plus),
         wait: spread(each(|it| it.wait).collect()),
         completion: spread(each(|it| it.completion).collect()),
+    }
+}
+
+fn count(texts: &mut BTreeMap<String, u64>, text: String) {
+    if texts.len() < MAX_TEXTS || texts.contains_key(&text) {
+        *texts.entry(text).or_default() += 1;
     }
 }
 
@@ -102,11 +144,12 @@ impl Tally {
     }
 
     pub fn failed(&mut self, cause: String) {
-        let Outcome { failed_jobs, problems, .. } = &mut self.outcome;
-        *failed_jobs += 1;
-        if problems.len() < MAX_PROBLEMS || problems.contains_key(&cause) {
-            *problems.entry(cause).or_default() += 1;
-        }
+        self.outcome.failed_jobs += 1;
+        count(&mut self.outcome.problems, cause);
+    }
+
+    pub fn changed(&mut self, what: String) {
+        count(&mut self.outcome.changes, what);
     }
 
     /// The cluster has been as `level` says since the last call, until `elapsed` into the replay.
@@ -130,7 +173,12 @@ impl Tally {
         }
     }
 
-    pub fn finish(self) -> Outcome {
+    /// `plugins` are all that the manager and the nodes know of.
+    pub fn finish(self, plugins: Vec<PluginInfo>) -> Outcome {
+        let failed = plugins.iter().find(|plugin| plugin.faults > 0 || plugin.retired);
+        let fault =
+            failed.map(|plugin| format!("the {} plugin {} failed: {}", plugin.kind, plugin.name, plugin.problem));
+        let plugins = plugins.into_iter().filter(|it| it.active || it.stats.calls > 0).map(Cost::of).collect();
         let Outcome { span, sample_span, .. } = self.outcome;
         let means = Vec::from_iter(self.slowdowns.values().map(|(sum, count)| sum / count));
         let (sum, squares) = (means.iter().sum::<f64>(), means.iter().map(|mean| mean * mean).sum::<f64>());
@@ -143,7 +191,40 @@ impl Tally {
             utilization: self.areas.iter().map(|area| area.utilization).sum::<f64>() / span.max(1) as f64,
             fairness: if means.is_empty() { 1.0 } else { sum * sum / (means.len() as f64 * squares) },
             samples: self.areas.iter().enumerate().map(mean).collect(),
+            plugins,
+            fault,
             ..self.outcome
+        }
+    }
+}
+
+impl Work {
+    pub(super) fn of(task_ms: u64, memory_mb: i64, vcores: i64) -> Work {
+        let seconds = task_ms as f64 / 1000.0;
+        Work { task_ms, memory_mb_seconds: seconds * memory_mb as f64, vcore_seconds: seconds * vcores as f64 }
+    }
+
+    pub(super) fn plus(self, other: Work) -> Work {
+        Work {
+            task_ms: self.task_ms.saturating_add(other.task_ms),
+            memory_mb_seconds: self.memory_mb_seconds + other.memory_mb_seconds,
+            vcore_seconds: self.vcore_seconds + other.vcore_seconds,
+        }
+    }
+}
+
+impl Cost {
+    fn of(PluginInfo { kind, name, stats, .. }: PluginInfo) -> Cost {
+        Cost {
+            kind: kind.as_str(),
+            name,
+            calls: stats.calls,
+            instructions: stats.instructions,
+            busy_ms: stats.busy.as_micros() as f64 / 1000.0,
+            longest_call_ms: stats.longest_call.as_micros() as f64 / 1000.0,
+            memory_bytes: stats.memory_bytes,
+            refused_proposals: stats.refused_proposals,
+            metrics: stats.metrics,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod compare;
 mod page;
 mod record;
+mod tables;
 
 use clap::Subcommand;
 
@@ -10,7 +11,7 @@ use clap::Subcommand;
 pub enum Command {
     /// Play a workload under each config, scheduler and plugin that is given
     #[command(after_help = "Example: heddle sim run week.jsonl --conf today --conf proposed --html report.html")]
-    Run(compare::Args),
+    Run(Box<compare::Args>),
     /// Write a live cluster's ended applications to a file, as a workload
     #[command(after_help = "Example: heddle sim record week.jsonl --last 7d")]
     Record(record::Args),
@@ -18,7 +19,7 @@ pub enum Command {
 
 pub async fn execute(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Run(args) => tokio::task::spawn_blocking(|| compare::execute(args)).await?,
+        Command::Run(args) => tokio::task::spawn_blocking(|| compare::execute(*args)).await?,
         Command::Record(args) => record::execute(args).await,
     }
 }

@@ -1,11 +1,9 @@
 //! The report of `heddle sim run`: one HTML file, with no script and nothing loaded from elsewhere.
 
-use heddle_sim::replay::{Outcome, Sample, Summary};
+use heddle_sim::replay::{Sample, Summary};
 
-use super::compare::{BY_QUEUE, OVERALL, by_queue, overall};
 use super::span;
-
-type Outcomes = [(String, Outcome)];
+use super::tables::{BY_PLUGIN, BY_QUEUE, OVERALL, Outcomes, by_plugin, by_queue, overall, remarks};
 
 /// These can be told apart with any colour blindness, on light and on dark.
 const COLOURS: [&str; 6] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"];
@@ -122,22 +120,18 @@ fn bars(title: &str, outcomes: &Outcomes, value: fn(&Summary) -> u64) -> String 
 }
 
 pub fn render(outcomes: &Outcomes) -> String {
-    let problems = outcomes.iter().flat_map(|(name, outcome)| {
-        outcome
-            .problems
-            .iter()
-            .map(move |(cause, count)| format!("<p>{}: {count} failed: {}</p>", escape(name), escape(cause)))
-    });
+    let remarks = remarks(outcomes).into_iter().map(|remark| format!("<p>{}</p>", escape(&remark)));
     [
         format!(r#"<!doctype html><html lang="en"><meta charset="utf-8"><style>{STYLE}</style>"#),
         r#"<meta name="viewport" content="width=device-width"><title>Heddle simulation</title>"#.into(),
         "<h1>Heddle simulation</h1>".into(),
-        format!("<section>{}{}</section>", table(OVERALL, overall(outcomes)), String::from_iter(problems)),
+        format!("<section>{}{}</section>", table(OVERALL, overall(outcomes)), String::from_iter(remarks)),
         over_time("Memory in use, in percent", outcomes, 100.0, |sample| 100.0 * sample.utilization),
         over_time("Containers that wait", outcomes, 4.0, |sample| sample.pending_containers),
         bars("Mean wait for a job's first task", outcomes, |summary| summary.wait.mean),
         bars("Mean time to completion", outcomes, |summary| summary.completion.mean),
-        format!(r#"<section class="queues"><h2>Queues</h2>{}</section>"#, table(BY_QUEUE, by_queue(outcomes))),
+        format!(r#"<section class="named"><h2>Queues</h2>{}</section>"#, table(BY_QUEUE, by_queue(outcomes))),
+        format!(r#"<section class="named"><h2>Plugins</h2>{}</section>"#, table(BY_PLUGIN, by_plugin(outcomes))),
     ]
     .join("\n")
 }
