@@ -2,9 +2,11 @@
 
 mod aggregation;
 mod commands;
+mod devices;
 mod files;
 mod health;
 mod identity;
+mod launch_plugins;
 mod limits;
 mod local;
 mod logs;

@@ -84,6 +84,28 @@ async fn a_components_files_are_never_read_with_the_agents_rights() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_launch_plugin_gives_a_component_variables_but_no_wrapper() {
+    let mut stand = Stand::without_agent().await;
+    for name in ["sets", "wraps"] {
+        stand.sandbox.write(format!("conf/plugins/{name}.wasm"), fs::read(fixture("launch")).unwrap());
+    }
+    stand.next_agent(&[
+        ("heddle.plugins.executor.use", "wasi"),
+        // The loader of the process around the component would print for the second.
+        ("heddle.plugins.launch.sets.settings.set-env", "UNDER={executor},LD_SHOW_AUXV=1"),
+        ("heddle.plugins.launch.wraps.grants", "wrap:*"),
+        ("heddle.plugins.launch.wraps.settings.wrap", "/bin/echo"),
+        ("heddle.plugins.launch.wraps.settings.only-user", "bob"),
+    ]);
+    let task = local(&fixture("task"), Kind::File, Visibility::Private);
+    let launch = with(argv(&["task", "variable", "UNDER"]), &[("task", &task)]);
+    assert_eq!(stand.run_as(claim(&stand, "alice", 2, 256), launch.clone()).await.1, "wasi\n");
+    let (exit, stdout) = stand.run_as(claim(&stand, "bob", 2, 256), launch).await;
+    assert_exit(&exit, -1000, "the wrapper would run outside its sandbox");
+    assert_eq!(stdout, "");
+}
+
 #[test]
 fn a_user_runs_a_component_with_one_command() {
     let (sandbox, file) = (Sandbox::new(), format!("{}#t.wasm", fixture("task").display()));

@@ -10,7 +10,7 @@ use heddle_proto::v1;
 use heddle_proto::v1::local_resource::{Kind, Visibility};
 use heddle_test_support::agent::sources::{gzip, local, tar, with};
 use heddle_test_support::agent::stand::{Stand, argv, assert_exit, id_in};
-use heddle_test_support::{Keys, Process, Sandbox, eventually, succeed, until};
+use heddle_test_support::{Keys, Process, Sandbox, eventually, fixture, succeed, until};
 use heddle_token::{Credentials, NamedToken};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -103,6 +103,38 @@ pub fn in_image(image: &str, more: Keys, launch: v1::Launch) -> v1::Launch {
 /// crun refuses a machine that mixes the two versions of cgroups.
 pub fn runtimes() -> &'static [&'static str] {
     if cgroup_version() == Some(2) { &["crun", "runc"] } else { &["runc"] }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_launch_plugins_changes_are_inside_the_image_and_made_as_its_user() {
+    let Some(mut stand) = privileged().await else { return };
+    let image = format!("oci:{}:v1", write_layout(&stand.sandbox).0.display());
+    let script =
+        "#!/bin/sh\necho $(id -un) $$ $(hostname) $PATH ${FROM_IMAGE-unset}; touch /tools/new || exec \"$@\"\n";
+    let wrapper = stand.sandbox.write("tools/wrapper", script);
+    for path in [&wrapper, &stand.sandbox.path("tools")] {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o777)).unwrap();
+    }
+    stand.sandbox.write("conf/plugins/site.wasm", fs::read(fixture("launch")).unwrap());
+    let mount = format!("{}:/tools", stand.sandbox.path("tools").display());
+    let keys = [
+        ("heddle.plugins.launch.site.grants", "wrap:*,mount-ro:*"),
+        ("heddle.plugins.launch.site.settings.mount", &mount),
+        ("heddle.plugins.launch.site.settings.wrap", "/tools/wrapper"),
+        ("heddle.plugins.launch.site.settings.set-env", "PATH=/tools:/bin"),
+        ("heddle.plugins.launch.site.settings.unset-env", "FROM_IMAGE"),
+    ];
+    start(&mut stand, runtimes()[0], &keys);
+
+    let run = async |number, (name, value)| {
+        let launch = in_image(&image, &[("CONTAINER_HOSTNAME", "inside"), (name, value)], argv(&["echo", "job"]));
+        stand.run_as(claim(&stand, "nobody", number, 128), launch).await
+    };
+    for (number, has_entry_point, printed) in [(2, "false", "job"), (3, "true", "entry echo job")] {
+        let expected = format!("nobody 1 inside /tools:/bin unset\n{printed}\n");
+        assert_eq!(run(number, ("RUN_OVERRIDE_DISABLE", has_entry_point)).await, (v1::Exit::default(), expected));
+    }
+    assert_exit(&run(4, ("TMPFS_MOUNTS", "/tools/own")).await.0, -1000, "would cover all or part of \"/tools/own\"");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use heddle_test_support::agent::stand::{Stand, argv, assert_exit, id, id_in, shell};
-use heddle_test_support::{Sandbox, until};
+use heddle_test_support::{Sandbox, fixture, until};
 
 fn script(sandbox: &Sandbox, name: &str, body: &str) -> String {
     let path = sandbox.write(name, format!("#!/bin/sh\n{body}\n"));
@@ -36,7 +36,7 @@ async fn scripts_take_a_node_out_by_an_error_line_or_by_running_too_long() {
         ("yarn.nodemanager.health-checker.slow.timeout-ms", "2000"),
     ]);
     let report = stand.registration(0).report.unwrap().unhealthy.unwrap();
-    assert_eq!(report, "fine ERROR: no GPU (see yarn.nodemanager.health-checker.script.path)");
+    assert_eq!(report, "health check script: fine ERROR: no GPU (see yarn.nodemanager.health-checker.script.path)");
 
     stand.sandbox.write("the news", "no ERROR here");
     becomes(&stand, None);
@@ -63,6 +63,7 @@ async fn an_agent_that_cannot_launch_takes_itself_out_blamelessly_and_returns() 
     stand.start_agent(&[("heddle.plugins.executor.default.settings.shell", shell_path.to_str().unwrap())]);
     assert_exit(&stand.run(&id(2), shell("true")).await, -100, "which the executor needs, is missing");
     becomes(&stand, Some("/shell\", which the executor needs, is missing"));
+    assert!(stand.unhealthy().unwrap().ends_with("as planned by the bundled executor plugin default"));
     symlink("/bin/sh", shell_path).unwrap();
     becomes(&stand, None);
 
@@ -78,4 +79,32 @@ async fn an_agent_that_cannot_launch_takes_itself_out_blamelessly_and_returns() 
     fs::remove_file(store).unwrap();
     becomes(&stand, None);
     assert_eq!(stand.run(&id_in(3), shell("true")).await.status, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn undoing_an_executors_change_brings_back_a_node_that_lacked_its_program() {
+    let stand = Stand::new(&[("heddle.plugins.executor.default.settings.shell", "/no/such/shell")]).await;
+    let exit = stand.run(&id(2), shell("true")).await;
+    assert_exit(&exit, -100, &format!("(planned by the bundled executor plugin default, on the node {})", stand.node));
+    becomes(&stand, Some("is missing"));
+    stand.write_keys(&[]);
+    becomes(&stand, None);
+    assert_eq!(stand.run(&id(3), shell("true")).await.status, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn each_check_is_reported_by_name_and_digest_and_an_overruled_one_stops_no_launch() {
+    let mut stand = Stand::without_agent().await;
+    let component = fs::read(fixture("health")).unwrap();
+    stand.sandbox.write("conf/plugins/fans.wasm", &component);
+    let keys = [
+        ("heddle.plugins.health.fans.settings.complaint", "too hot"),
+        ("yarn.nodemanager.disk-health-checker.min-free-space-per-disk-mb", "1e12"),
+    ];
+    let report = stand.next_agent(&keys).report.unwrap();
+    let [fans, disks] = &report.complaints[..] else { panic!("{report:?}") };
+    assert_eq!((&*fans.check, &fans.digest, &*disks.check), ("fans", &heddle_runtime::digest(&component), "disks"));
+    assert_eq!(fans.report, "health check fans: too hot (see heddle.plugins.health.fans.settings)");
+    assert_eq!((&report.unready, report.unhealthy()), (&None, &*format!("{}; {}", fans.report, disks.report)));
+    assert_eq!(stand.run(&id(2), shell("true")).await.status, 0, "every folder is set aside");
 }

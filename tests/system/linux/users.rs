@@ -8,7 +8,7 @@ use heddle_proto::v1;
 use heddle_test_support::agent::stand::{Stand, assert_exit};
 use heddle_test_support::{Cluster, Daemon, Keys, Output, Process, eventually, source, until};
 
-use crate::needs::{agent_of_nobody, claim, privileged, sh};
+use crate::needs::{agent_of_nobody, claim, privileged, sh, start_with};
 
 const CLASS_KEY: &str = "yarn.nodemanager.container-executor.class";
 const LINUX_CLASS: (&str, &str) = (CLASS_KEY, "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor");
@@ -228,4 +228,16 @@ async fn with_credentials_containers_can_read_neither_the_hosts_key_nor_each_oth
     drop(agent);
     let refused = cluster.heddle(&["agent", "--conf", "last", "--data", "last.data"]);
     assert!(refused.code == 1 && refused.stderr.contains("run `chmod o-r"), "{refused:?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_launch_plugins_wrapper_runs_as_the_user_in_the_cgroup() {
+    let Some(mut stand) = privileged().await else { return };
+    let wrapper = stand.sandbox.write("wrapper", "id -un; grep -q $CONTAINER_ID /proc/self/cgroup && exec \"$@\"");
+    stand.sandbox.write("conf/plugins/site.wasm", fs::read(heddle_test_support::fixture("launch")).unwrap());
+    let words = format!("/bin/sh {}", wrapper.display());
+    let keys =
+        [("heddle.plugins.launch.site.grants", "wrap:/bin/sh"), ("heddle.plugins.launch.site.settings.wrap", &words)];
+    start_with(&mut stand, "linux", &keys);
+    assert_eq!(stand.run_as(claim(&stand, "nobody", 2, 64), sh("echo job")).await.1, "nobody\njob\n");
 }
