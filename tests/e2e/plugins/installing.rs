@@ -2,10 +2,12 @@
 
 use std::fs;
 
-use heddle_test_support::{Cluster, Keys, Process, source, text, until};
+use heddle_test_support::metrics::{get, metric};
+use heddle_test_support::{Cluster, Keys, Process, eventually, source, text, until};
 use serde_json::Value;
 
-use super::{KINDS, Site, await_started, fixture, variant};
+use super::{KINDS, Site, TWO_QUEUES, await_started, fixture, variant};
+use crate::recovery::{limit_files, with_limitable_files};
 
 /// The digests with which the plugin serves, on the manager or on each node.
 fn serving(cluster: &Cluster, name: &str) -> Vec<String> {
@@ -68,6 +70,131 @@ fn versions_are_kept_by_digest_across_a_restart_and_rolled_back_in_turn() {
     site.cluster = restart(site.cluster, &[]);
     assert_eq!(site.cluster.list(&["plugin", "history"]), [Value::Null; 0]);
     site.cluster.heddle(&["run", "true"]).success();
+}
+
+#[test]
+fn each_kind_of_hook_is_installed_shown_rolled_back_and_removed() {
+    let cluster = Cluster::start(&[]);
+    let _agent = cluster.add_agent(&[("yarn.nodemanager.disk-health-checker.interval-ms", "200")]);
+    let versions = ["fit", "victim", "admission", "launch"].map(|kind| (kind, variant(kind, 1), variant(kind, 2)));
+    for (kind, first, second) in &versions {
+        for version in [first, second] {
+            cluster.sandbox.write(format!("{kind}.wasm"), version);
+            cluster.heddle(&["plugin", "install", "--kind", kind, &format!("{kind}.wasm")]).success();
+            await_serving(&cluster, kind, &[version]);
+        }
+    }
+    cluster.heddle(&["run", "true"]).success();
+    for kind in ["fit", "admission"] {
+        assert!(metric(&cluster.manager, &format!("heddle_plugin_calls_total kind={kind}")) > 0.0);
+    }
+    let (stats, page) =
+        (cluster.heddle(&["plugin", "stats"]).success(), get(&cluster.manager, "/cluster/plugins").text());
+    for (kind, first, _) in &versions {
+        assert!(stats.lines().any(|row| row.starts_with(kind)), "{stats}");
+        assert!(page.contains(&format!("plugin-{kind}-{kind}-")) && page.contains(&format!("installed-{kind}-{kind}")));
+        cluster.heddle(&["plugin", "rollback", kind]).success();
+        await_serving(&cluster, kind, &[first]);
+        cluster.heddle(&["plugin", "remove", kind]).success();
+        await_serving(&cluster, kind, &[]);
+    }
+    cluster.heddle(&["run", "true"]).success();
+}
+
+#[test]
+fn an_install_first_says_what_will_change_and_a_dry_run_only_says_it() {
+    let site = Site::start(&[TWO_QUEUES, &[("yarn.scheduler.capacity.root.default.maximum-capacity", "50")]].concat());
+    let job = site.job("job", 8);
+    await_started(&job, 6);
+    let effects = site.upload(&["install", "--dry-run"], "mine", &fixture("scheduler")).success();
+    assert!(effects.contains("capacity"), "{effects}");
+    let effects_on_nodes =
+        site.upload(&["install", "--dry-run", "--percent", "30"], "mine", &fixture("health")).success();
+    assert!(effects_on_nodes.contains("1 of the 3 nodes"), "{effects_on_nodes}");
+    assert_eq!(site.cluster.list(&["plugin", "history"]), [Value::Null; 0]);
+    assert_eq!(serving(&site.cluster, "mine"), [""; 0]);
+
+    let install = site.upload(&["install"], "mine", &fixture("scheduler"));
+    assert!(effects.lines().all(|effect| install.stderr.contains(effect)), "{install:?}");
+    install.success();
+    let of_default = |name| metric(&site.cluster.manager, &format!("heddle_queue_{name} queue=root.default"));
+    assert_eq!([of_default("containers"), of_default("pending_containers")], [6.0, 2.0]);
+    assert_eq!(metric(&site.cluster.manager, "heddle_queue_guaranteed queue=root.other resource=vcores"), 6.0);
+    site.finish("job", job, 8);
+}
+
+#[test]
+fn a_rollback_is_not_refused_for_a_key_that_names_the_plugin_or_for_a_full_disk() {
+    let mut cluster = with_limitable_files();
+    cluster.sandbox.write("mine.wasm", fixture("scheduler"));
+    cluster.heddle(&["plugin", "install", "mine.wasm"]).success();
+    cluster.sandbox.write("manager/heddle.toml", "plugins.scheduler.use = 'mine'");
+    cluster.heddle(&["queue", "refresh"]).success();
+
+    limit_files(&cluster, Some(0));
+    let rollback = cluster.heddle(&["plugin", "rollback", "mine"]);
+    assert!(rollback.code == 0 && rollback.stderr.contains("a restart undoes it"), "{rollback:?}");
+    assert_eq!((serving(&cluster, "mine").len(), serving(&cluster, "capacity").len()), (0, 1));
+
+    // Any later change of a plugin is stored only with it.
+    limit_files(&cluster, None);
+    cluster.sandbox.write("manager/heddle.toml", "# Nothing is set.");
+    cluster.sandbox.write("other.wasm", fixture("order"));
+    cluster.heddle(&["plugin", "install", "other.wasm"]).success();
+    cluster.restart_manager();
+    assert_eq!((serving(&cluster, "mine").len(), serving(&cluster, "capacity").len()), (0, 1));
+}
+
+#[test]
+fn an_admin_lists_and_fetches_the_faults_that_the_manager_has_saved() {
+    let cluster = Cluster::start(&[("heddle.plugins.admission.mine.settings.fault", "trap")]);
+    assert_eq!(cluster.list(&["plugin", "faults"]), [Value::Null; 0]);
+    cluster.sandbox.write("mine.wasm", fixture("admission"));
+    cluster.heddle(&["plugin", "install", "mine.wasm"]).success();
+    assert!(cluster.heddle(&["app", "submit", "--", "true"]).refusal().contains("mine"));
+
+    let fault = eventually("it is saved", || cluster.list(&["plugin", "faults"]).pop());
+    let id = text(&fault["id"]);
+    cluster.heddle(&["plugin", "faults", id]).success();
+    let saved = fs::read(cluster.manager.data.join("faults").join(id)).unwrap();
+    assert!(id.starts_with("admission-mine-") && fs::read(cluster.sandbox.path(id)).unwrap() == saved);
+    assert!(cluster.heddle(&["plugin", "faults", id]).refusal().contains("exists"));
+    let refusal = cluster.heddle(&["plugin", "faults", "../audit.log", "--output", "copy"]).refusal();
+    assert!(refusal.contains("no saved fault") && !cluster.sandbox.path("copy").exists(), "{refusal}");
+}
+
+#[test]
+fn what_an_admission_plugin_changes_is_told_wherever_the_owner_or_an_admin_looks() {
+    let cluster = Cluster::start(&[
+        ("heddle.plugins.admission.rules.settings.add-tag", "reviewed"),
+        ("heddle.plugins.admission.rules.settings.max-memory-mb", "1024"),
+    ]);
+    let _agent = cluster.add_agent(&[]);
+    cluster.sandbox.write("rules.wasm", fixture("admission"));
+    cluster.heddle(&["plugin", "install", "rules.wasm"]).success();
+    let run = cluster.heddle(&["run", "--name", "job", "--memory", "3g", "--expected-run-time", "10m", "true"]);
+    assert_eq!(run.code, 0, "{run:?}");
+
+    let app = cluster.await_app("job", "FINISHED");
+    assert_eq!(app["expected_run_ms"], 600_000);
+    let (id, amendments) = (text(&app["id"]), Vec::from_iter(app["amendments"].as_array().unwrap().iter().map(text)));
+    assert!(amendments.len() == 2 && amendments.iter().all(|it| it.contains("rules")), "{amendments:?}");
+    let status = cluster.heddle(&["app", "status", id]).success();
+    assert!(status.lines().any(|line| line.starts_with("Expected run time") && line.ends_with(" 10m")), "{status}");
+    let rest = get(&cluster.manager, &format!("/ws/v1/cluster/apps/{id}")).json();
+    for shown in [&run.stderr, &status, text(&rest["app"]["diagnostics"])] {
+        assert!(amendments.iter().all(|amendment| shown.matches(amendment).count() == 1), "{shown}");
+    }
+    let page = get(&cluster.manager, &format!("/cluster/app/{id}")).text();
+    assert!(page.contains("id=\"amendments\"") && page.contains("Expected run time"), "{page}");
+
+    let audited = || {
+        let log = fs::read_to_string(cluster.manager.data.join("audit.log")).unwrap();
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let own = entries.filter(|entry| entry["action"] == "Admission" && entry["subject"] == id);
+        Vec::from_iter(own.map(|entry| text(&entry["message"]).to_owned()))
+    };
+    until("both are in the audit log", || audited() == amendments);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod tokens;
 use heddle_client::{Master, Registration, Submission};
 use heddle_test_support::jobs::{client, hold, lines};
 use heddle_test_support::{Cluster, text};
+pub use store::{limit_files, on_folders, with_limitable_files};
 
 async fn unmanaged(cluster: &Cluster, name: &str) -> Master {
     let app = client(cluster).submit(&Submission::unmanaged(name)).await.unwrap();

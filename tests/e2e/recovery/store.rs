@@ -76,24 +76,31 @@ fn a_backup_of_a_running_manager_brings_its_work_back() {
     job.wait().success();
 }
 
-#[test]
-fn a_full_disk_refuses_submissions_while_work_goes_on() {
+/// A cluster whose manager outlives [`limit_files`].
+pub fn with_limitable_files() -> Cluster {
     let mut cluster = Cluster::restartable(Sandbox::new(), &[]);
-    // A limit on the size of files stands in for the disk. It stops the manager's log too.
     cluster.manager.crash();
     let mut command = cluster.sandbox.program("sh");
     command.args(["-c", r#"trap "" XFSZ; exec "$@""#, "sh", binary(), "manager"]);
     cluster.manager =
         Daemon::start(&cluster.sandbox, command, cluster.manager.conf.clone(), cluster.manager.data.clone());
-    let limit = |cluster: &Cluster, current| {
-        prlimit(Some(cluster.manager.process.pid()), Resource::Fsize, Rlimit { current, maximum: None }).unwrap()
-    };
+    cluster
+}
+
+/// A limit on the size of files stands in for a full disk. It stops the manager's log too.
+pub fn limit_files(cluster: &Cluster, bytes: Option<u64>) {
+    prlimit(Some(cluster.manager.process.pid()), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
+}
+
+#[test]
+fn a_full_disk_refuses_submissions_while_work_goes_on() {
+    let mut cluster = with_limitable_files();
     let _agent = cluster.add_agent(&[]);
     let job =
         cluster.spawn(&["run", "-n", "6", "--", "sh", "-c", &format!("{}; echo done", cluster.sandbox.wait_for("go"))]);
     until("the node is full", || cluster.running_containers().len() == 4);
 
-    limit(&cluster, Some(0));
+    limit_files(&cluster, Some(0));
     let refusal = cluster.heddle(&["app", "submit", "--", "true"]).refusal();
     assert!(refusal.contains("cannot store a new application") && refusal.contains("state.redb"), "{refusal}");
     assert!(text(&cluster.json(&["admin", "managers"])[0]["problem"]).contains("cannot write"));
@@ -101,7 +108,7 @@ fn a_full_disk_refuses_submissions_while_work_goes_on() {
     cluster.sandbox.write("go", "");
     until("the tasks that waited have run too", || job.stdout().lines().count() == 6);
 
-    limit(&cluster, None);
+    limit_files(&cluster, None);
     job.wait().success();
     let accepted = submit(&cluster);
     cluster.restart_manager();
