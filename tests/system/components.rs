@@ -74,7 +74,7 @@ async fn a_components_files_are_never_read_with_the_agents_rights() {
             number += 1;
             let launch = v1::Launch { executor: "wasi".into(), ..argv(&["task", "read", "input"]) };
             let launch = with(launch, &[("task", &component), ("input", &local(path, kind, Visibility::Private))]);
-            stand.run_as(claim(&stand, "daemon", number, 64), launch).await
+            stand.run_as(claim(&stand, "daemon", number, 256), launch).await
         };
         let open = stand.sandbox.write("open", "text");
         assert_eq!(read(&open, Kind::File).await, (v1::Exit::default(), "text\n".into()));
