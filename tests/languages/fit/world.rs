@@ -353,7 +353,7 @@ impl World {
         }
     }
 
-    fn probe(&self) -> PluginInfo {
+    fn probe(&mut self) -> PluginInfo {
         self.policies.inventory().describe().into_iter().find(|plugin| plugin.name == "probe").unwrap()
     }
 
