@@ -124,6 +124,7 @@ fn an_ask_that_is_vetoed_everywhere_does_not_stall_its_queue() {
         capacity root.default.capacity=25
         capacity root.default.maximum-capacity=25
         capacity root.default.user-limit-factor=-1
+        capacity maximum-am-resource-percent=1
         capacity root.other.capacity=75";
     let mut scene = judged("capacity", site, "only-user = 'alice'");
     scene.then("ask y count=4").veto(&[1, 2, 3, 4]).then("ask x memory=8192\n ask y count=4");
