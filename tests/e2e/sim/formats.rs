@@ -47,6 +47,7 @@ fn a_malformed_trace_is_refused_with_its_line() {
     let sandbox = Sandbox::new();
     for (trace, cause) in [
         (SWF.replace("2 4 0", "2 four 0"), "line 4: \"four\" is no number"),
+        (SWF.replace('\n', "\r"), "line 1 has a carriage return"),
         (SWF.replace("2 4 0", "2 4"), "line 4: expected the 18 numbers"),
         (SWF.replace("0 5 1", "0 5 1e15"), "line 4: a job may have"),
         (

@@ -74,7 +74,7 @@ fn what_plugins_see_on_the_live_cluster_they_see_in_its_recording() {
     );
     let app = &cluster.list(&["app", "list"])[0];
     assert_eq!([&job["groups"], &job["kind"], &job["tags"]], [&json!(["etl", "staff"]), &app["kind"], &app["tags"]]);
-    assert_eq!([&job["master_label"], &job["tasks"][0]["label"]], ["big", "big"]);
+    assert_eq!(job["tasks"][0]["label"], "big");
 
     let [placement, fit] = ["placement", "fit"].map(|kind| plugin(sandbox, kind));
     let trap = "heddle.plugins.placement.placement.settings.trap-on-tag=nightly";

@@ -8,11 +8,15 @@ use super::{Entries, Job, RunTimes, Size, Source, Tasks, lines};
 
 const FIELDS: usize = 18;
 const DEFAULT_MB: i64 = 1024;
+const WHY_SWF: &str = "a file that does not begin with `{` is read as the Standard Workload Format";
 
 /// `None` for a job that never ran.
 fn job(line: &str) -> Result<Option<Job>> {
     let number = |word: &str| {
-        word.parse::<f64>().ok().filter(|n| n.is_finite()).with_context(|| format!("{word:.40?} is no number"))
+        word.parse::<f64>()
+            .ok()
+            .filter(|n| n.is_finite())
+            .with_context(|| format!("{word:.40?} is no number; {WHY_SWF}"))
     };
     let fields = line.split_whitespace().take(FIELDS + 1).map(number).collect::<Result<Vec<_>>>()?;
     ensure!(fields.len() == FIELDS, "expected the {FIELDS} numbers of the Standard Workload Format");

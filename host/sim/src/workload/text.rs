@@ -52,6 +52,9 @@ pub fn lines(mut source: Source) -> impl Iterator<Item = Result<(usize, String)>
         match (&mut source).take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
             Ok(0) => None,
             Ok(length) if length as u64 == MAX_LINE_BYTES => Some(Err(anyhow!("line {number} is too long"))),
+            Ok(_) if line.trim_ascii().contains(&b'\r') => {
+                Some(Err(anyhow!("line {number} has a carriage return within it; end lines with LF or CRLF")))
+            }
             Ok(_) => Some(Ok((number, String::from_utf8_lossy(&line).trim().to_owned()))),
             Err(cause) => Some(Err(cause.into())),
         }
