@@ -97,6 +97,7 @@ fn await_started(job: &Process, tasks: usize) {
 const TWO_QUEUES: Keys = &[
     ("yarn.scheduler.capacity.root.queues", "default,other"),
     ("yarn.scheduler.capacity.root.default.capacity", "50"),
+    ("yarn.scheduler.capacity.root.default.user-limit-factor", "0.8"),
     ("yarn.scheduler.capacity.root.other.capacity", "50"),
     ("yarn.scheduler.capacity.maximum-am-resource-percent", "1"),
 ];
