@@ -95,7 +95,8 @@ fn a_signed_plugin_is_pushed_installed_by_tag_and_by_digest_and_rolled_back() {
     push(&first, false);
     assert!(install(&latest).refusal().contains("requires a signature"));
     let pinned = push(&first, true);
-    assert_eq!(push(&first, true), pinned, "the same plugin has the same digest");
+    let again = registry.plugin(&["push", "--json", "mine.wasm", &latest]).json();
+    assert_eq!(text(&again["reference"]), pinned, "the same files have the same digest");
     push(&second, true);
 
     install(&pinned).success();

@@ -99,7 +99,7 @@ fn inspecting_shows_what_a_plugin_reads_and_needs() {
     sandbox.write("mine.wasm", fixture("health"));
     let mine = inspect("mine.wasm");
     assert_eq!([&mine["kind"], &mine["abi"], &mine["version"]], ["health", "1.0.0", env!("CARGO_PKG_VERSION")]);
-    assert_eq!(mine["settings"], serde_json::json!(["complaint", "fault"]));
+    assert_eq!(mine["settings"], serde_json::json!(["complaint", "complaint-data", "fault", "trap-on-tag"]));
 
     let disks = inspect(&bundled("health/disks"));
     assert_eq!((&disks["grants"], &disks["errors"]), (&serde_json::json!(["disks"]), &serde_json::json!([])));
