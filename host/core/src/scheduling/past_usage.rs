@@ -1,6 +1,6 @@
 //! What each user and queue has had of the cluster, fading with time. Order plugins read it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ pub(crate) struct Usage {
     pub published: Arc<PastUsage>,
     /// What has been added since.
     fresh: PastUsage,
+    /// The applications that may have held anything since then, so that those that only wait cost nothing.
+    holders: BTreeSet<AppKey>,
 }
 
 /// What an application has held since it was last added to the past, in milliseconds times each resource.
@@ -37,6 +39,8 @@ pub(crate) struct Usage {
 pub(crate) struct Unbilled {
     sums: [f64; MAX_RESOURCE_TYPES],
     until: Time,
+    /// Whether it is among [`Usage::holders`].
+    is_listed: bool,
 }
 
 impl Unbilled {
@@ -78,6 +82,9 @@ impl Cluster {
     pub(crate) fn accrue_usage(&mut self, key: AppKey) {
         let app = &mut self.apps[key];
         app.unbilled.accrue(self.clock.now(), &self.containers.used_by(key));
+        if !std::mem::replace(&mut app.unbilled.is_listed, true) {
+            self.usage.holders.insert(key);
+        }
         if self.deadlines.get(Timer::UsageDue).is_none() {
             self.deadlines.set(Timer::UsageDue, self.after(self.settings.usage_interval_ms));
         }
@@ -98,7 +105,14 @@ impl Cluster {
     }
 
     pub(crate) fn publish_usage(&mut self) {
-        self.apps.keys().into_iter().for_each(|key| self.bill(key));
+        for key in std::mem::take(&mut self.usage.holders) {
+            let Some(app) = self.apps.get_mut(key) else { continue };
+            app.unbilled.is_listed = self.containers.used_by(key) != Resources::ZERO;
+            if app.unbilled.is_listed {
+                self.usage.holders.insert(key);
+            }
+            self.bill(key);
+        }
         if self.containers.len() > 0 {
             self.deadlines.set(Timer::UsageDue, self.after(self.settings.usage_interval_ms));
         }
