@@ -44,6 +44,6 @@ impl Cluster {
         };
         let (node, reason) = (self.nodes[example].id(), reason.trim_end_matches('.'));
         let message = format!("{opening}; the fit plugin {plugin} says of {node}: {reason}.");
-        Some(Explanation::new("vetoed", message, &format!("the fit plugin {plugin}")))
+        Some(Explanation::new("vetoed", message, &format!("heddle.plugins.fit.{plugin}.settings")))
     }
 }

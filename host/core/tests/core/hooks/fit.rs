@@ -25,7 +25,7 @@ fn a_veto_holds_against_allocations_and_holds_and_is_explained() {
     assert_eq!(world.cluster.hold(AskKey(0), NodeKey(0)), Err(Refusal::Vetoed));
     let message = "Vetoes keep it off 1 of the 2 nodes that could run it, and the rest are full; the fit plugin \
                    picky says of a:8041: not this one.";
-    assert_eq!(why(&mut world, id), Explanation::new("vetoed", message, "the fit plugin picky"));
+    assert_eq!(why(&mut world, id), Explanation::new("vetoed", message, "heddle.plugins.fit.picky.settings"));
 }
 
 #[test]
