@@ -267,10 +267,11 @@ impl Module {
             retired: record.retired,
             stats: self.counters.read(),
             faults: record.faults,
-            problem: match (&record.refusal, &record.saved) {
-                (Some(refusal), _) => refusal.clone(),
-                (None, Some(file)) => format!("{}; saved in {}", record.last_fault, file.display()),
-                (None, None) => record.last_fault.clone(),
+            problem: match (record.refusal.as_ref().unwrap_or(&record.last_fault), &record.saved) {
+                (problem, Some(file)) if *problem == record.last_fault => {
+                    format!("{problem}; saved in {}", file.display())
+                }
+                (problem, _) => problem.clone(),
             },
         }
     }

@@ -101,16 +101,28 @@ impl Policies {
 }
 
 impl Baseline {
+    /// The config in force, with the plugin's own keys as they are in the folder now, since an install would read that.
+    fn config_for(&self, Installed { kind, name, .. }: &Installed) -> Arc<Config> {
+        let Ok(fresh) = self.config.reload() else { return self.config.clone() };
+        let prefix = format!("heddle.plugins.{kind}.{name}.");
+        let value = |config: &Config, key: &str| config.entry(key).map(|entry| entry.value.clone());
+        let keys = self.config.with_prefix(&prefix).chain(fresh.with_prefix(&prefix)).map(|(key, _)| key);
+        let edited = keys.filter(|key| value(&fresh, key) != value(&self.config, key));
+        let mut config = Config::clone(&self.config);
+        config.set_all(edited.map(|key| (key, fresh.entry(key).map(|entry| entry.value.as_str()))));
+        Arc::new(config)
+    }
+
     /// It is refused for whatever an install would be.
     fn start(&self, plugin: &Installed) -> Result<(Arc<Module>, Subject), Refused> {
-        let Baseline { config, resource_types: types, .. } = self;
+        let (config, types) = (&self.config_for(plugin), &self.resource_types);
         let (library, candidate) = self.library.with_candidate(plugin)?;
         let (no_taps, warnings) = (&Taps::default(), &mut Vec::new());
-        let start = |library: &Library, module: &Module| {
+        let start = |library: &Library, config: &Arc<Config>, module: &Module| {
             let module = Arc::new(module.for_shadow());
             Scheduler::start(library, config, &module, types, &mut Vec::new()).map(Box::new)
         };
-        let twin = || start(&self.library.for_shadow(), self.scheduler.as_ref()?).ok();
+        let twin = || start(&self.library.for_shadow(), &self.config, self.scheduler.as_ref()?).ok();
         let refuse = |cause: &str| Refused::from(Error::new(None, None, cause));
         let subject = match plugin.kind {
             Kind::Scheduler => {
@@ -119,7 +131,7 @@ impl Baseline {
             }
             Kind::Order => {
                 let scheduler = self.scheduler.as_ref().ok_or_else(|| refuse("the scheduler is down"))?;
-                Subject::Scheduler { candidate: start(&library, scheduler)?, twin: twin() }
+                Subject::Scheduler { candidate: start(&library, config, scheduler)?, twin: twin() }
             }
             Kind::Placement => {
                 Subject::Placement(Placement::start(&library, config, (*self.queues).clone(), warnings)?)
