@@ -1,9 +1,15 @@
 //! Each kind of plugin does all the harm that it can, beside a job that must not notice.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use heddle_test_support::metrics::metric;
 use heddle_test_support::{Output, eventually, text, until};
 use serde_json::Value;
 
-use super::{Site, await_started, fixture};
+use super::undoing::first_release_scheduler;
+use super::{Site, await_started, fixture, started};
 
 /// With what the plugin's problem must then say.
 const FAULTS: [(&str, &str); 11] = [
@@ -151,6 +157,155 @@ fn the_watchdog_spares_a_scheduler_with_no_room_to_give() {
     std::thread::sleep(std::time::Duration::from_secs(1));
     assert_eq!(site.plugins("scheduler", "patient")[0]["active"], true);
     site.finish("job", job, 13);
+}
+
+/// Waits until the plugin has had a fault that is saved, and gives its cause and the file.
+fn await_saved_fault(site: &Site, kind: &str, name: &str) -> (String, PathBuf) {
+    eventually("a fault is saved", || {
+        site.plugins(kind, name).iter().find_map(|plugin| {
+            let (cause, file) = text(&plugin["problem"]).split_once("; saved in ")?;
+            Some((cause.to_owned(), file.into()))
+        })
+    })
+}
+
+/// Runs `heddle plugin test --replay` with no cluster and no config.
+fn replay(site: &Site, plugin: &[u8], fault: &Path) -> Output {
+    let file = site.cluster.sandbox.write("replayed.wasm", plugin);
+    site.cluster.sandbox.heddle(&["plugin", "test", file.to_str().unwrap(), "--replay", fault.to_str().unwrap()])
+}
+
+/// The watchdog has retired the scheduler `rogue` for this cause, and the saved fault shows it again.
+fn assert_caught(site: &Site, expected: &str) -> PathBuf {
+    let (cause, file) = await_saved_fault(site, "scheduler", "rogue");
+    assert!(cause.contains(expected), "{cause}");
+    until("capacity stands in", || site.scheduler_in_force() == "capacity");
+    let replayed = replay(site, &fixture("scheduler"), &file);
+    assert!(replayed.code != 0 && replayed.stdout.contains(expected), "{replayed:?}");
+    file
+}
+
+/// While the data `closed` is set, every node is vetoed.
+const CLOSED_BY_DATA: (&str, &str) = ("heddle.plugins.fit.gate.settings.veto-data", "closed");
+
+fn close_all_nodes(site: &Site) {
+    let file = site.cluster.sandbox.write("closed.txt", "*");
+    site.cluster.heddle(&["plugin", "data", "set", "closed", file.to_str().unwrap()]).success();
+    site.upload(&["install"], "gate", &fixture("fit")).success();
+}
+
+#[test]
+fn a_scheduler_that_serves_one_user_and_starves_another_is_retired() {
+    let site = Site::start(&[
+        ("heddle.plugins.scheduler.rogue.settings.fault", "starve"),
+        ("heddle.plugins.scheduler.rogue.settings.starve-user", "bob"),
+        ("heddle.plugins.scheduler.rogue.watchdog-ms", "500"),
+    ]);
+    site.upload(&["install"], "rogue", &fixture("scheduler")).success();
+    let served = site.job_by("ann", &[], "served", 1);
+    await_started(&served, 1);
+    assert_eq!(metric(&site.cluster.manager, "heddle_queue_guaranteed queue=root.default resource=vcores"), 12.0);
+
+    site.spawn_by("bob", &["run", "--name", "starved", "true"]).wait().success();
+    let file = assert_caught(&site, "of bob in root.default, which starved");
+    // This one ignores the settings that make the other starve a user.
+    replay(&site, &first_release_scheduler(), &file).success();
+    site.finish("served", served, 1);
+}
+
+#[test]
+fn a_scheduler_that_lets_two_gangs_block_each_other_is_retired() {
+    let site = Site::start(&[
+        ("yarn.scheduler.capacity.maximum-am-resource-percent", "1"),
+        ("heddle.plugins.scheduler.rogue.settings.fault", "split"),
+        ("heddle.plugins.scheduler.rogue.watchdog-ms", "500"),
+        CLOSED_BY_DATA,
+    ]);
+    close_all_nodes(&site);
+    site.upload(&["install"], "rogue", &fixture("scheduler")).success();
+    let gangs = ["left", "right"].map(|name| {
+        let gang = site.cluster.spawn(&["run", "--name", name, "-n", "8", "--gang", "true"]);
+        site.await_cause(name, "vetoed");
+        gang
+    });
+    site.cluster.heddle(&["plugin", "data", "remove", "closed"]).success();
+    assert_caught(&site, "2 gangs block each other");
+    assert_eq!(text(&site.plugins("scheduler", "rogue")[0]["problem"]).matches("has 6 of 8").count(), 2);
+    gangs.into_iter().for_each(|gang| drop(gang.wait().success()));
+}
+
+#[test]
+fn a_scheduler_that_is_too_slow_is_named_and_retired() {
+    let site = Site::start(&[
+        ("heddle.plugins.scheduler.rogue.settings.fault", "slow"),
+        ("heddle.plugins.scheduler.rogue.deadline-ms", "60000"),
+        // Far below what its turns take on any machine.
+        ("heddle.plugins.scheduler.rogue.slow-turn-ms", "10"),
+    ]);
+    site.upload(&["install"], "rogue", &fixture("scheduler")).success();
+    until("it is retired", || {
+        site.cluster.heddle(&["run", "true"]).success();
+        site.scheduler_in_force() != "rogue"
+    });
+    assert_caught(&site, "too slow");
+    assert!(site.cluster.manager.process.stderr().contains("ms for a turn, while all calls waited"));
+}
+
+#[test]
+fn the_watchdog_spares_a_scheduler_that_waits_for_a_veto_to_end() {
+    let site = Site::start(&[("heddle.plugins.scheduler.patient.watchdog-ms", "100"), CLOSED_BY_DATA]);
+    for scheduler in [first_release_scheduler(), fixture("scheduler")] {
+        close_all_nodes(&site);
+        site.upload(&["install"], "patient", &scheduler).success();
+        let job = site.job("job", 3);
+        site.await_cause("job", "vetoed");
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        assert_eq!(started(&job.stdout()), 0);
+        site.cluster.heddle(&["plugin", "data", "remove", "closed"]).success();
+        site.finish("job", job, 3);
+        let patient = site.plugins("scheduler", "patient").remove(0);
+        assert!(patient["active"] == true && patient["faults"] == 0, "{patient}");
+    }
+}
+
+#[test]
+fn a_fault_of_each_of_the_managers_kinds_is_saved_in_private_and_can_be_replayed() {
+    let kinds = [
+        ("scheduler", "rogue"),
+        ("order", "fifo"),
+        ("placement", "rogue"),
+        ("fit", "rogue"),
+        ("admission", "rogue"),
+        ("victim", "rogue"),
+    ];
+    let mut keys = Vec::new();
+    for (kind, name) in kinds {
+        keys.push((format!("heddle.plugins.{kind}.{name}.settings.trap-on-tag"), kind));
+        keys.push((format!("heddle.plugins.{kind}.{name}.settings.feed-password"), "hunter2"));
+    }
+    let site = Site::start(&Vec::from_iter(keys.iter().map(|(key, value)| (key.as_str(), *value))));
+    for (kind, name) in kinds {
+        site.upload(&["install"], name, &fixture(kind)).success();
+        let job = site.job_by("ann", &["--tag", kind], kind, if kind == "victim" { 12 } else { 1 });
+        if kind == "victim" {
+            await_started(&job, 12);
+            let node = &site.agents[0].address;
+            site.cluster.heddle(&["node", "resize", node, "--memory", "1G", "--overcommit-timeout", "0s"]).success();
+        }
+        let (cause, file) = await_saved_fault(&site, kind, name);
+        assert!(cause.contains(&format!("for the tag {kind}")), "{cause}");
+        assert!(
+            file.starts_with(&site.cluster.manager.data) && !fs::read_to_string(&file).unwrap().contains("hunter2")
+        );
+        let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+        assert_eq!((mode(&file), mode(file.parent().unwrap())), (0o600, 0o700));
+
+        let replayed = replay(&site, &fixture(kind), &file);
+        assert!(replayed.code != 0 && replayed.stdout.contains(&format!("for the tag {kind}")), "{replayed:?}");
+        site.cluster.heddle(&["plugin", "remove", name]).success();
+        site.cluster.sandbox.write(format!("{kind}.go"), "");
+        job.wait();
+    }
 }
 
 /// `component` with one more core module, whose start function grows a table for ever. No compiler writes one.
