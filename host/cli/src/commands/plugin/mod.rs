@@ -52,7 +52,7 @@ enum Remote {
     #[command(after_help = "Example: heddle plugin history")]
     History,
     /// Give plugins text that changes, such as a price feed
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: heddle plugin data set prices prices.csv")]
     Data(data::Command),
     /// List the faults that the manager has saved, or fetch one for `heddle plugin test --replay`
     #[command(after_help = "Example: heddle plugin faults scheduler-mine-1700000000000.json")]
