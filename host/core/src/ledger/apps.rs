@@ -157,11 +157,6 @@ impl Apps {
         self.table.values()
     }
 
-    /// A copy, so that the applications can change during the walk.
-    pub fn keys(&self) -> Vec<AppKey> {
-        self.table.keys()
-    }
-
     pub fn next_number(&mut self) -> u32 {
         self.last_number += 1;
         self.last_number
