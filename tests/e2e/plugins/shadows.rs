@@ -115,11 +115,13 @@ fn a_victim_plugin_would_spare_the_container_that_a_shrinking_node_takes() {
     let id = site.cluster.await_app("newer", "RUNNING")["id"].clone();
     let container = site.cluster.list(&["container", "list", id.as_str().unwrap()]).remove(0);
     let report = shadow(&site, "kind", &fixture("victim"), || {
-        let node = container["node"].as_str().unwrap();
+        let node = container["node_id"].as_str().unwrap();
         site.cluster.heddle(&["node", "resize", node, "--memory", "3G", "--overcommit-timeout", "0s"]).success();
         until("it has lost its container", || site.cluster.await_app("newer", "RUNNING")["containers"] == 0);
     });
-    assert_eq!(report["other_victim"], 1, "{report}");
+    // The manager ranks a node's containers more than once on the way to a kill, and each ranking differs.
+    let rankings = report["candidate"]["metrics"]["node_shrunk"].as_f64();
+    assert_eq!((report["other_victim"].as_f64(), &report["same"]), (rankings, &0.into()), "{report}");
     assert!(report["examples"][0].as_str().unwrap().contains("would go before one of \"newer\""), "{report}");
 }
 
