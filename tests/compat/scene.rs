@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, Write};
-use std::net::TcpStream;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use heddle_client::v1::applications_client::ApplicationsClient;
@@ -12,7 +12,7 @@ use heddle_client::v1::{self, FinalStatus};
 use heddle_client::{Ask, Client, Registration, Size, Submission};
 use heddle_store::FileStore;
 use heddle_test_support::{
-    Cluster, Daemon, Keys, Process, Sandbox, Signal, files_in, own_host, read, source, succeed, text, until,
+    Cluster, Daemon, Keys, Process, Sandbox, Signal, files_in, fixture, own_host, read, source, succeed, text, until,
 };
 use serde_json::{Value, json};
 
@@ -192,6 +192,43 @@ impl Scene {
             &["plugin new --kind order --lang js new", "plugin list", "plugin stats", "plugin history"],
             "",
         );
+        self.sample(&format!("plugin push pack.wasm oci://{}/pack:1 --auth-file logins.json", self.registry()));
+    }
+
+    /// The address of a registry that needs no login, and answers every request with a bare 200.
+    fn registry(&self) -> String {
+        self.cluster.sandbox.write("logins.json", r#"{ "auths": {} }"#);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().map(|stream| BufReader::new(stream.unwrap())) {
+                let head = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+                let length = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).max();
+                stream.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
+                stream
+                    .get_mut()
+                    .write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+                    .unwrap();
+            }
+        });
+        address
+    }
+
+    /// `prices` stays.
+    fn plugin_data(&mut self) {
+        self.cluster.sandbox.write("prices.txt", "/rack1 0.12\n");
+        self.sample_all(&["plugin data set @ prices.txt", "plugin data get @", "plugin data list"], "prices");
+        self.sample_all(&["plugin data set @ prices.txt", "plugin data remove @"], "brief");
+    }
+
+    fn plugin_fault(&mut self) {
+        self.cluster.sandbox.write("manager/heddle.toml", "plugins.admission.rogue.settings.fault = 'trap'");
+        self.cluster.sandbox.write("rogue.wasm", fs::read(fixture("admission")).unwrap());
+        self.sample("plugin install rogue.wasm");
+        self.cluster.heddle(&["app", "submit", "--", "true"]).refusal();
+        until("the fault is saved", || !self.cluster.list(&["plugin", "faults"]).is_empty());
+        let fault = self.sample("plugin faults")[0].take();
+        self.sample_all(&["plugin faults @", "plugin remove rogue"], text(&fault["id"]));
     }
 
     async fn queues(&mut self) -> String {
@@ -246,6 +283,8 @@ async fn released_json_metrics_and_stored_records_have_only_grown() {
     cluster.await_node(&node, "RUNNING");
 
     let mut scene = Scene { cluster, client, facts: Facts::new(), sampled: BTreeSet::new() };
+    // First, since the manager keeps only the last application to end, and that must not be the refused one.
+    scene.plugin_fault();
     let about = json!({
         "root": sandbox.path(""),
         "node": node,
@@ -258,6 +297,7 @@ async fn released_json_metrics_and_stored_records_have_only_grown() {
     });
     sandbox.write("about.json", format!("{about:#}\n"));
     scene.plugins();
+    scene.plugin_data();
     scene.sample_all(&["app list --history", "node list", "queue list", "usage", "usage --by app"], "");
     scene.sample_all(&["admin status", "admin managers", "admin audit"], "");
     scene.files();
