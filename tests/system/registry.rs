@@ -104,7 +104,7 @@ fn a_signed_plugin_is_pushed_installed_by_tag_and_by_digest_and_rolled_back() {
     install(&latest).success();
     assert_eq!(in_force(), [digest(&second)]);
     let job = cluster.spawn(&["run", "--name", "job", "echo", "ran"]);
-    let app = cluster.await_app("job", "ACCEPTED");
+    let app = cluster.await_app("job", "RUNNING");
     eventually("the plugin holds the job back", || {
         cluster.heddle(&["why", text(&app["id"])]).stdout.contains("as scripted").then_some(())
     });
