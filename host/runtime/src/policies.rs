@@ -120,6 +120,8 @@ impl Policies {
             }
         };
         let has_stale_keys = scheduler.orders().stale;
+        let has_allocated =
+            proposed.iter().any(|change| matches!(change, Change::ContainerAdded(..) | Change::ContainerResized(..)));
         self.feeds.send_turn(cluster, &proposed);
         if let Some(backlog) = &mut self.backlog {
             backlog.extend(proposed);
@@ -131,7 +133,7 @@ impl Policies {
                 // One that keeps asking for turns and does nothing with them must not take the whole core.
                 let earliest = now + u64::from(turn.accepted == 0);
                 // A verdict that an allocation has outdated may be renewed as it was, with no change to tell of that.
-                let should_retry = has_stale_keys || (turn.accepted > 0 && turn.barred > 0);
+                let should_retry = has_stale_keys || (has_allocated && turn.barred > 0);
                 self.next_turn = if should_retry { Some(now) } else { turn.next.map(|next| next.max(earliest)) };
                 if turn.queues_changed
                     && let Some(queues) = self.ask(cluster, |scheduler, _| scheduler.queues())
