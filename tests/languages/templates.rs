@@ -28,8 +28,11 @@ pub fn new_named(name: &str, language: &str, kind: &str) -> PathBuf {
 
 pub fn passes_its_tests(dir: &Path) {
     let report = author(&["test", "--seed", "1"], dir);
-    let cases = fs::read_to_string(dir.join("plugin.toml")).unwrap().matches("[[test]]").count();
-    assert!(cases > 0 && report.lines().filter(|line| line.starts_with("ok ")).count() == 1 + cases, "{report}");
+    let manifest = fs::read_to_string(dir.join("plugin.toml")).unwrap();
+    let cases = manifest.matches("[[test]]").count();
+    // Beside the contract, a scheduler is checked for slow turns, starved users and blocked gangs.
+    let checks = if manifest.contains("kind = \"scheduler\"") { 4 } else { 1 };
+    assert!(cases > 0 && report.lines().filter(|line| line.starts_with("ok ")).count() == checks + cases, "{report}");
 }
 
 fn all_kinds_pass(language: &str) {

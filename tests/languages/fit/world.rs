@@ -21,6 +21,8 @@ const STEPS: usize = 150;
 /// With [`APPS`], few enough that a turn stays below the refusals at which an SDK stops proposing.
 const NODES: usize = 8;
 const APPS: usize = 3;
+/// In a row. More than the cluster has room for containers, so some of these turns have allocated nothing.
+const MAX_TURNS: usize = 200;
 const LABELS: [&str; 4] = ["", "", "shared", "exclusive"];
 const ATTRIBUTE: &str = "rm.yarn.io/disk";
 const DATA: &str = "probe";
@@ -334,9 +336,17 @@ impl World {
         if self.rng.bool() { Constraint::All(parts) } else { Constraint::Any(parts) }
     }
 
+    /// Stale verdicts are renewed first: if they stay as they were, the probe gets no turn for them.
+    fn is_turn_due(&mut self) -> bool {
+        self.cluster.judge_stale();
+        self.policies.next_turn(&self.cluster).is_some_and(|due| due <= self.cluster.now())
+    }
+
     fn take_turns(&mut self) {
-        while self.policies.next_turn(&self.cluster).is_some_and(|due| due <= self.cluster.now()) {
-            self.cluster.judge_stale();
+        let mut turns = 0;
+        while self.is_turn_due() {
+            turns += 1;
+            assert!(turns <= MAX_TURNS, "the turns do not end: {:#?}", self.cluster.snapshot());
             let before = self.cluster.snapshot();
             self.note_cases(&before);
             self.policies.take_turn(&mut self.cluster);
