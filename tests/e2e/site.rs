@@ -281,9 +281,9 @@ fn neither_a_host_list_nor_an_agents_file_is_applied_while_it_is_being_written()
     let mut writer = File::create(agent.conf.join("heddle.toml")).unwrap();
     writer.write_all(script.as_bytes()).unwrap();
     until("the agent has refused it", || agent.process.stderr().contains("still being written"));
-    assert!(!agent.process.stderr().contains("health checks are new"));
+    assert!(!agent.process.stderr().contains("health checks and launch plugins are new"));
     drop(writer);
-    until("the agent has taken it", || agent.process.stderr().contains("health checks are new"));
+    until("the agent has taken it", || agent.process.stderr().contains("health checks and launch plugins are new"));
 }
 
 #[test]
